@@ -1,0 +1,108 @@
+// Distances from dot products without their usual cancellation.
+//
+// Rows are normalised if wanted, and then stored as z = u - origin, with the origin in their
+// midst. Dot products of such rows keep their digits however large an offset the features share.
+#pragma once
+
+#include "core/loops.h"
+#include "core/memory.h"
+
+namespace railkern {
+
+constexpr double kLeastNorm = 1e-12;
+
+template <class T>
+class Directions {
+ public:
+  Directions(Index count, Index features, bool normalise)
+      : rows(count, features),
+        norm(count),
+        square(count),
+        along(count),
+        features_(features),
+        normalise_(normalise) {}
+
+  // The mean of the rows of x that are wanted and finite, normalised if these are.
+  void find_origin(Matrix<const T> x, Index count, auto wanted, T* origin) const {
+    std::fill_n(origin, features_, 0);
+    Index found = 0;
+    for (Index r = 0; r < count; ++r) {
+      if (!wanted(r)) continue;
+      const T length = norm_of(x[r]);
+      if (!std::isfinite(length)) continue;
+      add_scaled(origin, normalise_ ? 1 / length : 1, x[r], features_);
+      ++found;
+    }
+    set_scaled(origin, T(1) / std::max<Index>(found, 1), origin, features_);
+  }
+
+  void set(Index r, const T* x, const T* origin) {
+    T* const z = rows[r];
+    norm[r] = normalise_ ? norm_of(x) : 1;
+    const T shrink = 1 / norm[r];
+    square[r] = sum<T>(features_, [=](auto v) {
+      const Vec<T> offset = multiply_subtract(v(x), shrink, v(origin));
+      v.set(z, offset);
+      return offset * offset;
+    });
+    along[r] = normalise_ ? dot(z, origin, features_) : 0;
+  }
+
+  // The gradients of one row's own numbers.
+  struct Gradient {
+    T square, along, norm;
+  };
+
+  // Adds them to d_z, the gradient of the stored row, and turns that into the gradient of x.
+  void pull_back(Index r, Gradient d, const T* origin, T* d_z) const {
+    const T* const z = rows[r];
+    if (!normalise_) return add_scaled(d_z, 2 * d.square, z, features_);
+    const T radial = sum<T>(features_, [=](auto v) {
+      const Vec<T> total = v(d_z) + 2 * d.square * v(z) + d.along * v(origin);
+      v.set(d_z, total);
+      return total * (v(z) + v(origin));
+    });
+    const T shrink = 1 / norm[r], outward = norm[r] > T(kLeastNorm) ? d.norm - radial * shrink : 0;
+    each_vector<T>(features_,
+                   [=](auto v) { v.set(d_z, shrink * v(d_z) + outward * (v(z) + v(origin))); });
+  }
+
+  const Grid<T> rows;
+  const Buffer<T> norm, square, along;  // |x| if normalised, z . z, and z . origin
+
+ private:
+  T norm_of(const T* x) const { return std::max(std::sqrt(dot(x, x, features_)), T(kLeastNorm)); }
+
+  const Index features_;
+  const bool normalise_;
+};
+
+// The difference a (z + origin) - b (y + origin) = a z - b y + c origin, from dot products alone.
+template <class V>
+struct Difference {
+  V a, b, zz, zy, yy, zo, yo, oo;
+
+  V c() const { return a - b; }
+  V dot_z() const { return a * zz - b * zy + c() * zo; }
+  V dot_y() const { return a * zy - b * yy + c() * yo; }
+  V dot_origin() const { return a * zo - b * yo + c() * oo; }
+
+  V square() const { return a * dot_z() - b * dot_y() + c() * dot_origin(); }
+  // Rounding errs in proportion to this, so a square far below it has lost digits.
+  V bulk() const { return a * a * zz + b * b * yy + c() * c() * oo; }
+
+  // The gradient of each member, given that of the square.
+  Difference pull_back(V d) const {
+    const V da = d * a, db = d * b, dc = d * c();
+    return {.a = 2 * d * (dot_z() + dot_origin()),
+            .b = -2 * d * (dot_y() + dot_origin()),
+            .zz = da * a,
+            .zy = -2 * da * b,
+            .yy = db * b,
+            .zo = 2 * dc * a,
+            .yo = -2 * dc * b,
+            .oo = dc * c()};
+  }
+};
+
+}  // namespace railkern

@@ -1,0 +1,131 @@
+#include "core/matmul.h"
+
+namespace railkern {
+namespace {
+
+template <class T>
+struct Product {
+  static constexpr int kSums = 1, kPlanes = 1, kRows = kRegisters == 32 ? 6 : 3, kColumns = 4;
+  Vec<T> load(const T* row, auto v) const { return v(row); }
+  void add(Vec<T>* sums, Vec<T> a, Vec<T> b) const { *sums += a * b; }
+};
+
+constexpr int kTileRows = 6, kTileVectors = kRegisters / 8;
+
+// R rows of the output, over the C vectors that start at v.
+template <int R, int C, class T, class Position>
+RAILKERN_INLINE void combine_tile(Coefficients<T> a, Rows<T> b, Matrix<T> out, Position v,
+                                  Into into) {
+  Vec<T> sums[R * C];
+  RAILKERN_UNROLL
+  for (auto& sum : sums) sum = Vec<T>{};
+  for (Index j = 0; j < b.count; ++j) {
+    Vec<T> right[C];
+    RAILKERN_UNROLL
+    for (int c = 0; c < C; ++c) right[c] = v(b.matrix[j] + c * kLanes<T>);
+    RAILKERN_UNROLL
+    for (int r = 0; r < R; ++r) {
+      const T factor = a.data[r * a.row_stride + j * a.column_stride];
+      RAILKERN_UNROLL
+      for (int c = 0; c < C; ++c) sums[r * C + c] += factor * right[c];
+    }
+  }
+  RAILKERN_UNROLL
+  for (int i = 0; i < R * C; ++i) {
+    T* to = out[i / C] + i % C * kLanes<T>;
+    v.set(to, into == Into::kAdd ? v(to) + sums[i] : sums[i]);
+  }
+}
+
+template <int R, class T>
+__attribute__((noinline)) void combine_strip(Coefficients<T> a, Rows<T> b, Matrix<T> out,
+                                             Index begin, Index end, Into into) {
+  constexpr Index lanes = kLanes<T>;
+  Index at = begin;
+  for (; at + kTileVectors * lanes <= end; at += kTileVectors * lanes) {
+    combine_tile<R, kTileVectors>(a, b, out, Whole<T>{at}, into);
+  }
+  if (at + 2 * lanes <= end) {
+    combine_tile<R, 2>(a, b, out, Whole<T>{at}, into);
+    at += 2 * lanes;
+  }
+  for (; at < end; at += lanes) {
+    combine_tile<R, 1>(a, b, out, Tail<T>{at, int(std::min(lanes, end - at))}, into);
+  }
+}
+
+}  // namespace
+
+template <class T>
+void dot_rows(Rows<T> a, Rows<T> b, Index length, Matrix<T> out, int threads, Pairs pairs) {
+  reduce_pairs(Product<T>{}, a, b, length, pairs, {out}, threads);
+}
+
+template <class T>
+void combine_rows(Coefficients<T> a, Rows<T> b, Index length, Matrix<T> out, int threads,
+                  Into into) {
+  // A panel of b is kDepth rows of kWidth columns, which the first-level cache holds.
+  constexpr Index kDepth = 64, kStep = kTileVectors * kLanes<T>, kWidth = 512 / sizeof(T);
+  const auto multiply = [&](Index top, Index bottom, Index left, Index right) {
+    for (Index j = 0; j == 0 || j < b.count; j += kDepth) {
+      const Rows<T> panel{b.matrix.from(j), std::min(kDepth, b.count - j)};
+      for (Index begin = left; begin < right; begin += kWidth) {
+        each_row_tile<kTileRows>(top, bottom, [&](Index i, auto rows) {
+          Coefficients<T> part = a;
+          part.data += i * a.row_stride + j * a.column_stride;
+          combine_strip<rows()>(part, panel, out.from(i), begin, std::min(begin + kWidth, right),
+                                j ? Into::kAdd : into);
+        });
+      }
+    }
+  };
+
+  threads = threads_for(double(a.rows) * b.count * length, threads);
+  if (a.rows > length / 4) {
+    constexpr Index kHeight = 96;
+    parallel_ranges(a.rows, threads, [&](Index top, Index bottom) {
+      for (; top < bottom; top += kHeight) multiply(top, std::min(top + kHeight, bottom), 0, length);
+    });
+  } else {
+    parallel_ranges(ceil_div(length, kStep), threads, [&](Index begin, Index end) {
+      multiply(0, a.rows, begin * kStep, std::min(end * kStep, length));
+    });
+  }
+}
+
+template <class T>
+void transpose_matrix(Rows<T> in, Index columns, Matrix<T> out) {
+  each_vector<T>(columns, [&](auto across) {
+    each_vector<T>(in.count, [&](auto down) {
+      transpose_square<T>(
+          down.count, across.count, [&](int i) { return across(in.matrix[down.at + i]); },
+          [&](int j, Vec<T> column) { down.set(out[across.at + j], column); });
+    });
+  });
+}
+
+template <class T>
+void mirror_upper(Matrix<T> square, Index size) {
+  each_vector<T>(size, [&](auto across) {
+    const auto mirror = [&](auto down, auto on_diagonal) {
+      transpose_square<T>(
+          down.count, across.count, [&](int i) { return across(square[down.at + i]); },
+          [&](int j, Vec<T> column) {
+            T* row = square[across.at + j];
+            down.set(row, on_diagonal ? (first_lanes<T>(j) ? column : down(row)) : column);
+          });
+    };
+    for (Index top = 0; top < across.at; top += kLanes<T>) mirror(Whole<T>{top}, std::false_type{});
+    mirror(across, std::true_type{});
+  });
+}
+
+#define RAILKERN_INSTANTIATE(T) \
+  template void dot_rows(Rows<T>, Rows<T>, Index, Matrix<T>, int, Pairs); \
+  template void combine_rows(Coefficients<T>, Rows<T>, Index, Matrix<T>, int, Into); \
+  template void transpose_matrix(Rows<T>, Index, Matrix<T>); \
+  template void mirror_upper(Matrix<T>, Index);
+RAILKERN_INSTANTIATE(float)
+RAILKERN_INSTANTIATE(double)
+
+}  // namespace railkern

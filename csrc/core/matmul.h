@@ -1,0 +1,44 @@
+// The small and skinny matrix products inside the fused kernels. A BLAS would spend longer
+// packing them than multiplying, and its sums would depend on the thread count.
+#pragma once
+
+#include "core/pairs.h"
+
+namespace railkern {
+
+// out[i][j] = a[i] . b[j]
+template <class T>
+void dot_rows(Rows<T> a, Rows<T> b, Index length, Matrix<T> out, int threads,
+              Pairs pairs = Pairs::kAll);
+
+// A matrix of coefficients in either orientation.
+template <class T>
+struct Coefficients {
+  const T* data;
+  Index rows, row_stride, column_stride;
+};
+template <class T>
+Coefficients<std::remove_const_t<T>> as_is(Matrix<T> matrix, Index rows) {
+  return {matrix.data, rows, matrix.stride, 1};
+}
+template <class T>
+Coefficients<std::remove_const_t<T>> transposed(Matrix<T> matrix, Index columns) {
+  return {matrix.data, columns, 1, matrix.stride};
+}
+
+enum class Into { kReplace, kAdd };
+
+// out[i] = the sum over j of a[i][j] * b[j]
+template <class T>
+void combine_rows(Coefficients<T> a, Rows<T> b, Index length, Matrix<T> out, int threads,
+                  Into into = Into::kReplace);
+
+// out[j][i] = in[i][j]
+template <class T>
+void transpose_matrix(Rows<T> in, Index columns, Matrix<T> out);
+
+// Copies the upper triangle of a square onto the lower.
+template <class T>
+void mirror_upper(Matrix<T> square, Index size);
+
+}  // namespace railkern

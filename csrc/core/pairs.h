@@ -1,0 +1,110 @@
+// Sums along the rows, for every pair of rows, tiled like a matrix product.
+//
+// A Term says what is summed. It has kSums results a pair and a register tile of kRows by
+// kColumns; load(row, v) reads what it needs of one row, and add(sums, a, b) takes in one pair.
+#pragma once
+
+#include <array>
+
+#include "core/loops.h"
+#include "core/memory.h"
+#include "core/parallel.h"
+
+namespace railkern {
+
+template <class T>
+struct Rows {
+  Matrix<const T> matrix;
+  Index count;
+};
+
+enum class Pairs { kAll, kUpper };  // kUpper may leave out any entry below the diagonal
+
+// Calls body(row, count) on tiles of at most Most rows, all of nearly the same size. The count
+// arrives as a type, so that the body's accumulators can be registers.
+template <int Most, class Body>
+RAILKERN_INLINE void each_row_tile(Index begin, Index end, Body body) {
+  for (Index tiles = ceil_div(end - begin, Most); tiles > 0; --tiles) {
+    const int rows = end - begin > 3 * Most ? Most : int(ceil_div(end - begin, tiles));
+    [&]<int... I>(std::integer_sequence<int, I...>) RAILKERN_LAMBDA {
+      ((rows == I + 1 ? body(begin, std::integral_constant<int, I + 1>{}) : void()), ...);
+    }(std::make_integer_sequence<int, Most>{});
+    begin += rows;
+  }
+}
+
+namespace detail {
+
+template <int R, class T, class Term>
+__attribute__((noinline, flatten)) void reduce_strip(
+    const Term term, Matrix<const T> a, Matrix<const T> b, Index first, Index last, Index begin,
+    Index end, const std::array<Matrix<T>, Term::kSums> out) {
+  constexpr int C = Term::kColumns, S = Term::kSums;
+  for (Index j = first; j < last; j += C) {
+    const int columns = int(std::min<Index>(C, last - j));
+    const T* right_rows[C];
+    for (int c = 0; c < C; ++c) right_rows[c] = b[j + std::min(c, columns - 1)];
+
+    Vec<T> sums[R * C * S];
+    RAILKERN_UNROLL
+    for (auto& sum : sums) sum = Vec<T>{};
+    each_vector<T>(begin, end, [&](auto v) {
+      decltype(term.load(a[0], v)) right[C];
+      RAILKERN_UNROLL
+      for (int c = 0; c < C; ++c) right[c] = term.load(right_rows[c], v);
+      RAILKERN_UNROLL
+      for (int r = 0; r < R; ++r) {
+        const auto left = term.load(a[r], v);
+        RAILKERN_UNROLL
+        for (int c = 0; c < C; ++c) term.add(sums + (r * C + c) * S, left, right[c]);
+      }
+    });
+
+    T totals[round_up(R * C * S, kLanes<T>)];
+    sum_lanes_of_each(sums, totals);
+    RAILKERN_UNROLL
+    for (int row = 0; row < R * S; ++row) {
+      T* to = out[row % S][row / S] + j;
+      const T* from = totals + row / S * C * S + row % S;
+      if (columns == C && begin == 0) {
+        for (int c = 0; c < C; ++c) to[c] = from[c * S];
+      } else {
+        for (int c = 0; c < columns; ++c) to[c] = from[c * S] + (begin ? to[c] : 0);
+      }
+    }
+  }
+}
+
+}  // namespace detail
+
+// out[s][i][j] = the term's sum s over `length` positions of a[i] and b[j].
+template <class T, class Term>
+void reduce_pairs(Term term, Rows<T> a, Rows<T> b, Index length, Pairs pairs,
+                  std::array<Matrix<T>, Term::kSums> out, int threads) {
+  // A strip of a stays in the first-level cache, and a block of b in the second.
+  constexpr Index chunk = 4096 / sizeof(T) / std::bit_ceil(unsigned(Term::kPlanes + 1) / 2);
+  const Index block = a.count * b.count > 128 * 128 ? 96 : 24;
+  const Index across = ceil_div(b.count, block), blocks = ceil_div(a.count, block) * across;
+  const double work = double(a.count) * b.count * length * Term::kPlanes;
+  threads = threads_for(pairs == Pairs::kUpper ? work / 2 : work, threads);
+
+  // Blocks are dealt out in turn, which balances a triangle too.
+  parallel_ranges(threads, threads, [&](Index thread, Index) {
+    for (Index index = 0, dealt = 0; index < blocks; ++index) {
+      const Index top = index / across * block, left = index % across * block;
+      if ((pairs == Pairs::kUpper && left < top) || dealt++ % threads != thread) continue;
+      const Index bottom = std::min(top + block, a.count), right = std::min(left + block, b.count);
+      for (Index begin = 0; begin == 0 || begin < length; begin += chunk) {
+        each_row_tile<Term::kRows>(top, bottom, [&](Index i, auto rows) {
+          auto strip = out;
+          for (auto& sums : strip) sums = sums.from(i);
+          const Index first = pairs == Pairs::kUpper ? std::max(left, i) : left;
+          detail::reduce_strip<rows()>(term, a.matrix.from(i), b.matrix, first, right, begin,
+                                       std::min(begin + chunk, length), strip);
+        });
+      }
+    }
+  });
+}
+
+}  // namespace railkern

@@ -1,0 +1,56 @@
+// Real FFTs of any length, on a batch of rows that stays in cache. One object serves one thread.
+#pragma once
+
+#include <memory>
+
+#include "core/memory.h"
+#include "core/parallel.h"
+
+namespace railkern {
+
+template <class T>
+class RealFft {
+ public:
+  // The fastest route for a job of `rows` rows in all. The choice ignores the thread count.
+  static std::unique_ptr<RealFft> make(Index length, Index rows);
+  static Index batch_size(Index length, Index rows);
+
+  // Whether this length is transformed as it is, and not as a longer convolution.
+  static bool is_direct(Index length);
+  static Index next_fast_length(Index length);
+
+  virtual ~RealFft() = default;
+
+  // Each works on the first `rows` rows, and overwrites its input. Neither normalises.
+  virtual void forward(Index rows) = 0;  // signal to re and im
+  virtual void inverse(Index rows) = 0;  // re and im to signal
+
+  const Index length, bins, batch;
+  const Grid<T> signal, re, im;
+
+ protected:
+  RealFft(Index length, Index batch)
+      : length(length),
+        bins(length / 2 + 1),
+        batch(batch),
+        signal(batch, length),
+        re(batch, bins),
+        im(batch, bins) {}
+};
+
+// The work of a kernel around an FFT, in the units of threads_for.
+constexpr double kWorkPerSample = 100;
+
+// Gives each thread a worker from make(), and calls body(worker, first row, rows) on each batch.
+template <class Make, class Body>
+void each_batch(Index rows, Index length, Index batch, int threads, Make make, Body body) {
+  threads = threads_for(kWorkPerSample * rows * length, threads);
+  parallel_ranges(ceil_div(rows, batch), threads, [&](Index begin, Index end) {
+    auto worker = make();
+    for (Index first = begin * batch; first < std::min(end * batch, rows); first += batch) {
+      body(worker, first, std::min(batch, rows - first));
+    }
+  });
+}
+
+}  // namespace railkern

@@ -1,0 +1,1 @@
+"""Recordings, their windows, and few-shot episodes over them."""

@@ -1,0 +1,64 @@
+"""Labelled windows over recordings."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from railkern.data.recordings import Recording
+from railkern.ops.arguments import check_count
+
+
+class Windows:
+    """Windows that never overlap or span two recordings, cut only when they are asked for.
+
+    Args:
+        recordings: All with the same channels and rate.
+        length: Samples in a window.
+        limit: Take at most this many from the start of each recording.
+
+    Attributes:
+        classes: The sorted class names.
+        labels: ``(N,)``, each window's index into ``classes``.
+    """
+
+    def __init__(self, recordings: Sequence[Recording], length: int, limit: int | None = None):
+        self.length = check_count("window", length, low=1)
+        self.fs, self.channels = recordings[0].fs, recordings[0].channels
+        self.classes = tuple(sorted({recording.label for recording in recordings}))
+        starts, labels, sources, position = [], [], [], 0
+        for index, recording in enumerate(recordings):
+            samples = recording.x.shape[-1]
+            if samples < length:
+                raise ValueError(
+                    f"{recording.source} has {samples} samples, fewer than one window of {length}"
+                )
+            count = min(samples // length, limit or samples)
+            starts.append(position + length * torch.arange(count))
+            labels.append(torch.full((count,), self.classes.index(recording.label)))
+            sources.append(torch.full((count,), index))
+            position += samples
+        self.labels = torch.cat(labels)
+        self._starts, self._sources = torch.cat(starts), torch.cat(sources)
+        self._ends = torch.tensor([recording.x.shape[-1] for recording in recordings]).cumsum(0)
+        self._signal = torch.cat([recording.x for recording in recordings], -1)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, index: Tensor | slice) -> Tensor:
+        """The chosen windows, ``(n, channels, length)``."""
+        return self._cut(self._starts[index])
+
+    def shifted(self, index: Tensor, shift: int) -> Tensor:
+        """The chosen windows, later by up to ``shift`` samples and still free of overlap.
+
+        All that come from one recording move together, as far as its end allows.
+        """
+        starts, sources = self._starts[index], self._sources[index]
+        room = self._ends[sources] - self.length - starts
+        allowed = torch.full_like(self._ends, shift).scatter_reduce(0, sources, room, "amin")
+        return self._cut(starts + allowed[sources])
+
+    def _cut(self, starts: Tensor) -> Tensor:
+        return self._signal.unfold(-1, self.length, 1).transpose(0, 1).index_select(0, starts)

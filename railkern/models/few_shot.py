@@ -1,0 +1,62 @@
+"""What every few-shot model offers."""
+
+import torch
+from torch import Tensor, nn
+
+from railkern.ops.soft_kmeans import SoftKMeansResult, soft_kmeans
+from railkern.ops.soft_kmeans.metric import Scale
+
+
+class FewShotModel(nn.Module):
+    """An embedding of windows, followed by soft k-means.
+
+    Embedding is apart from classifying so that a window in many episodes is embedded once.
+    """
+
+    scale: Scale
+    train_steps = 1
+    test_steps = 10
+
+    def embed(self, x: Tensor) -> list[Tensor]:
+        """Windows ``(B, C, L)`` to features ``(B, D)`` for each path."""
+        raise NotImplementedError
+
+    def classify(
+        self,
+        support: list[Tensor],
+        labels: Tensor,
+        query: list[Tensor],
+        *,
+        steps: int | None = None,
+        num_classes: int | None = None,
+    ) -> SoftKMeansResult:
+        """:func:`railkern.soft_kmeans` on embedded episodes, under this model's metric."""
+        if steps is None:
+            steps = self.train_steps if self.training else self.test_steps
+        return soft_kmeans(
+            support, labels, query, steps=steps, scale=self.scale, num_classes=num_classes
+        )
+
+    def forward(
+        self,
+        support: Tensor,
+        labels: Tensor,
+        query: Tensor,
+        *,
+        steps: int | None = None,
+        num_classes: int | None = None,
+    ) -> SoftKMeansResult:
+        """Classify queries ``(M, C, L)`` from support ``(N, C, L)`` and its labels ``(N,)``."""
+        if support.shape[1:] != query.shape[1:]:
+            raise ValueError(
+                "support and query must hold windows of one shape, "
+                f"got {tuple(support.shape)} and {tuple(query.shape)}"
+            )
+        paths, count = self.embed(torch.cat([support, query])), len(support)
+        return self.classify(
+            [path[:count] for path in paths],
+            labels,
+            [path[count:] for path in paths],
+            steps=steps,
+            num_classes=num_classes,
+        )

@@ -1,0 +1,1 @@
+"""One folder an op: the public function and its registration, beside a plain reference."""

@@ -1,0 +1,34 @@
+"""The analytic signal: a row plus i times its Hilbert transform."""
+
+import torch
+from torch import Tensor
+
+from railkern.ops.analytic_signal import reference
+from railkern.ops.arguments import cast, check_signal, precision
+from railkern.ops.fused import FusedOp, Kernels
+from railkern.ops.native import kernels
+
+_COMPLEX = {torch.float32: torch.complex64, torch.float64: torch.complex128}
+
+_op = FusedOp(
+    "analytic_signal",
+    "Tensor x",
+    reference=reference.analytic_signal,
+    allocate=lambda x: x.new_empty(x.shape, dtype=_COMPLEX[x.dtype]),
+    cpu=Kernels(kernels.analytic_signal, kernels.analytic_signal_backward),
+)
+
+
+def analytic_signal(x: Tensor) -> Tensor:
+    """The analytic signal of each row, as ``scipy.signal.hilbert`` gives it.
+
+    Args:
+        x: Signals ``(..., time)``.
+
+    Returns:
+        A tensor ``(..., time)`` whose real part is ``x``: complex128 for float64, else complex64.
+    """
+    check_signal(x)
+    compute, _ = precision(x)
+    z: Tensor = _op(cast(x, compute))
+    return z

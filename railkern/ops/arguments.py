@@ -1,0 +1,106 @@
+"""Argument checks and the precision policy that all ops share."""
+
+import math
+from numbers import Integral, Real
+
+import torch
+from torch import Tensor
+
+_FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
+
+
+def describe(value: object) -> str:
+    if isinstance(value, Tensor):
+        return f"a {value.dtype} tensor of shape {tuple(value.shape)}"
+    return f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
+
+
+def check_floats(name: str, value: object, axes: tuple[str, ...] = ()) -> None:
+    """Require a dense floating-point tensor that has the named trailing axes."""
+    if not isinstance(value, Tensor) or value.dtype not in _FLOATS:
+        raise TypeError(f"{name} must be a floating-point tensor, got {describe(value)}")
+    if value.layout != torch.strided:
+        raise TypeError(f"{name} must be a dense tensor, got layout {value.layout}")
+    if value.ndim < len(axes):
+        raise ValueError(
+            f"{name} must have shape (..., {', '.join(axes)}), got {tuple(value.shape)}"
+        )
+
+
+def check_signal(x: Tensor, axes: tuple[str, ...] = ("time",)) -> None:
+    check_floats("x", x, axes)
+    if x.shape[-1] == 0:
+        raise ValueError(f"x must have at least one sample in time, got shape {tuple(x.shape)}")
+
+
+def check_number(name: str, value: float, high: float = math.inf) -> float:
+    """Require a finite number from 0 to ``high``."""
+    if not isinstance(value, (float, int, Real)):
+        raise TypeError(f"{name} must be a number, got {describe(value)}")
+    if not (0 <= value <= high and value < math.inf):
+        limits = "finite and at least 0" if high == math.inf else f"from 0 to {high}"
+        raise ValueError(f"{name} must be {limits}, got {value}")
+    return float(value)
+
+
+def check_count(name: str, value: int, low: int) -> int:
+    if not isinstance(value, (int, Integral, torch.SymInt)) or isinstance(value, bool):
+        raise TypeError(f"{name} must be an integer, got {describe(value)}")
+    if value < low:
+        raise ValueError(f"{name} must be at least {low}, got {value}")
+    return value if isinstance(value, (int, torch.SymInt)) else int(value)
+
+
+def check_device(name: str, value: Tensor, device: torch.device) -> None:
+    if value.device != device:
+        raise ValueError(f"{name} is on {value.device}, but the other inputs are on {device}")
+
+
+def broadcast(name: str, value: Tensor, shape: tuple[int, ...]) -> Tensor:
+    if value.shape == shape:
+        return value
+    if value.ndim > len(shape) or any(
+        size != 1 and size != wanted
+        for size, wanted in zip(reversed(value.shape), reversed(shape), strict=False)
+    ):
+        raise ValueError(f"{name} must broadcast to {tuple(shape)}, got {tuple(value.shape)}")
+    return value.expand(shape)
+
+
+def common_batch(names: str, *matrices: Tensor) -> tuple[int, ...]:
+    """The shape to which the leading axes of ``(..., rows, features)`` tensors broadcast."""
+    batch = matrices[0].shape[:-2]
+    for matrix in matrices[1:]:
+        if matrix.shape[:-2] != batch:
+            try:
+                batch = torch.broadcast_shapes(batch, matrix.shape[:-2])
+            except RuntimeError:
+                shapes = " and ".join(str(tuple(each.shape)) for each in matrices)
+                raise ValueError(
+                    f"the leading axes of {names} must broadcast, got shapes {shapes}"
+                ) from None
+    return batch
+
+
+def precision(*inputs: Tensor) -> tuple[torch.dtype, torch.dtype]:
+    """The dtype to compute in and the dtype to return.
+
+    Half types are computed in float32. Autocast keeps that result, as it does for a softmax.
+    """
+    result = inputs[0].dtype
+    for tensor in inputs[1:]:
+        if tensor.dtype != result:
+            result = torch.promote_types(result, tensor.dtype)
+    if result in (torch.float32, torch.float64):
+        return result, result
+    return torch.float32, torch.float32 if is_autocasting(inputs[0]) else result
+
+
+def is_autocasting(tensor: Tensor) -> bool:
+    kind = tensor.device.type
+    return kind != "meta" and torch.is_autocast_enabled(kind)
+
+
+def cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    # Comparing first is several times quicker than a `to` that has nothing to do.
+    return tensor if tensor.dtype == dtype else tensor.to(dtype)

@@ -1,0 +1,212 @@
+"""Turns a reference and its kernels into a differentiable, compilable torch op."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from railkern.ops.arguments import is_autocasting
+from railkern.ops.backends import reference_requested
+
+_library = torch.library.Library("railkern", "DEF")
+_PLAIN_TYPES = {Tensor, torch.nn.Parameter}
+
+
+class Kernels(NamedTuple):
+    """One device's implementation of an op. Both functions fill tensors made for them.
+
+    Attributes:
+        forward: Called as ``forward(outputs, *args)``.
+        backward: Called as ``backward(input_grads, output_grads, *args)``. There is one input
+            gradient for each floating-point tensor in ``args``. An unused output's is ``None``.
+    """
+
+    forward: Callable[..., None]
+    backward: Callable[..., None]
+
+
+class FusedOp:
+    """Registers ``torch.ops.railkern.<name>`` and ``<name>_backward``, and picks the back end.
+
+    Kernels give values and first-order gradients, and keep nothing but their inputs in between.
+    Every other derivative (forward mode, higher orders, ``torch.func``) comes from the reference.
+
+    Args:
+        name: The op's name.
+        arguments: Its arguments, in schema syntax. The first is a tensor or a list of them.
+        returns: ``"Tensor"`` or ``"Tensor[]"``.
+        reference: The op in plain PyTorch.
+        allocate: Makes the empty, contiguous result from the op's arguments.
+        cpu: The C++ kernels.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        arguments: str,
+        returns: str = "Tensor",
+        *,
+        reference: Callable[..., Any],
+        allocate: Callable[..., Any],
+        cpu: Kernels,
+    ) -> None:
+        self._reference = reference
+        self._allocate = allocate
+        self._kernels = cpu
+        self._returns_list = returns == "Tensor[]"
+
+        self._op = _define(f"{name}({arguments}) -> {returns}", self._forward, allocate)
+        self._backward_op = _define(
+            f"{name}_backward(Tensor?[] grads, {arguments}) -> Tensor[]",
+            self._backward,
+            lambda grads, *args: _allocate_grads(args),
+        )
+        torch.library.impl(f"railkern::{name}", "Autograd", self._autograd_kernel, lib=_library)
+
+    def __call__(self, *args: Any) -> Any:
+        tensors = _tensors(args)
+        if reference_requested() or not tensors[0].is_cpu:
+            return self._run_reference(args)
+        if torch.compiler.is_compiling():
+            return self._op(*args)
+        if _is_transformed():
+            return self._run_reference(args)
+        if _is_observed(tensors):
+            return self._op(*args)
+        # The dispatcher would cost as much as a small episode does, and nothing is watching it.
+        return self._record(self._forward, self._backward, args, tensors)
+
+    def _run_reference(self, args: Sequence[Any]) -> Any:
+        first = _tensors(args)[0]
+        if not is_autocasting(first):
+            return self._reference(*args)
+        with torch.autocast(first.device.type, enabled=False):
+            return self._reference(*args)
+
+    def _forward(self, *args: Any) -> Any:
+        outputs = self._allocate(*args)
+        self._kernels.forward(outputs, *args)
+        return outputs
+
+    def _backward(self, grads: Sequence[Tensor | None], *args: Any) -> list[Tensor]:
+        input_grads = _allocate_grads(args)
+        self._kernels.backward(input_grads, grads, *args)
+        return input_grads
+
+    def _autograd_kernel(self, *args: Any) -> Any:
+        if _is_transformed():
+            return self._run_reference(args)
+        return self._record(self._redispatch, self._backward_op, args, _tensors(args))
+
+    def _redispatch(self, *args: Any) -> Any:
+        with torch._C._AutoDispatchBelowAutograd():
+            return self._op(*args)
+
+    def _record(
+        self,
+        forward: Callable[..., Any],
+        backward: Callable[..., list[Tensor]],
+        args: Sequence[Any],
+        tensors: list[Tensor],
+    ) -> Any:
+        if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors)):
+            return forward(*args)
+        outputs = _Node.apply((forward, backward, self._run_reference, args), *tensors)
+        return list(outputs) if self._returns_list else outputs[0]
+
+
+class _Node(torch.autograd.Function):
+    """The autograd rule of every op."""
+
+    @staticmethod
+    def forward(ctx: Any, call: tuple[Any, ...], *tensors: Tensor) -> tuple[Tensor, ...]:
+        forward, ctx.kernel, ctx.reference, args = call
+        ctx.template = _replace_tensors(args, [_SLOT] * len(tensors))
+        ctx.save_for_backward(*tensors)
+        ctx.set_materialize_grads(False)
+        return tuple(_tensors([forward(*args)]))
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        tensors = ctx.saved_tensors
+        if all(grad is None for grad in grads):
+            return (None,) * (1 + len(tensors))
+        if torch.is_grad_enabled() or _is_transformed():
+            return None, *_reference_grads(ctx.reference, ctx.template, tensors, grads)
+        found = iter(ctx.kernel(grads, *_replace_tensors(ctx.template, tensors)))
+        return None, *[next(found) if t.is_floating_point() else None for t in tensors]
+
+
+def _reference_grads(
+    reference: Callable[..., Any],
+    template: Sequence[Any],
+    tensors: Sequence[Tensor],
+    grads: Sequence[Tensor | None],
+) -> list[Tensor | None]:
+    """Gradients that can be differentiated again."""
+
+    def used_outputs(varied: dict[int, Tensor]) -> list[Tensor]:
+        inputs = [varied.get(index, tensor) for index, tensor in enumerate(tensors)]
+        outputs = _tensors([reference(_replace_tensors(template, inputs))])
+        return [out for out, grad in zip(outputs, grads, strict=True) if grad is not None]
+
+    varied = {index: tensor for index, tensor in enumerate(tensors) if tensor.requires_grad}
+    pull_back = torch.func.vjp(used_outputs, varied)[1]
+    (found,) = pull_back([grad for grad in grads if grad is not None])
+    return [found.get(index) for index in range(len(tensors))]
+
+
+def _define(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+    name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+    torch.library.impl(f"railkern::{name}", "cpu", kernel, lib=_library)
+    torch.library.register_fake(f"railkern::{name}", fake, lib=_library)
+    return getattr(torch.ops.railkern, name).default
+
+
+def _is_transformed() -> bool:
+    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+
+
+def _is_observed(tensors: list[Tensor]) -> bool:
+    """Whether a tracer, profiler, dispatch mode or tensor subclass needs to see the op."""
+    return (
+        not _PLAIN_TYPES.issuperset(map(type, tensors))
+        or torch._C._len_torch_dispatch_stack() > 0
+        or torch._C._is_tracing()
+        or torch.autograd._profiler_enabled()
+    )
+
+
+def _allocate_grads(args: Sequence[Any]) -> list[Tensor]:
+    return [
+        torch.empty_like(tensor, memory_format=torch.contiguous_format)
+        for tensor in _tensors(args)
+        if tensor.is_floating_point()
+    ]
+
+
+# Arguments are tensors, lists of tensors or constants; torch's pytrees take ten times as long.
+_SLOT = object()
+
+
+def _tensors(args: Sequence[Any]) -> list[Tensor]:
+    tensors = []
+    for arg in args:
+        if type(arg) is list:
+            tensors += arg
+        elif isinstance(arg, Tensor):
+            tensors.append(arg)
+    return tensors
+
+
+def _replace_tensors(args: Sequence[Any], replacements: Iterable[Any]) -> list[Any]:
+    supply = iter(replacements)
+    replaced = []
+    for arg in args:
+        if type(arg) is list:
+            replaced.append([next(supply) for _ in arg])
+        else:
+            replaced.append(next(supply) if arg is _SLOT or isinstance(arg, Tensor) else arg)
+    return replaced

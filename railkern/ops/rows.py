@@ -1,0 +1,27 @@
+"""Row statistics that the references share."""
+
+import math
+
+import torch
+from torch import Tensor
+
+
+def centre(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Remove each row's mean and size, so that neither costs digits or overflows a square.
+
+    Returns:
+        Rows ``(..., L)`` within [-1, 1], exactly 0 where ``x`` is constant, and the factor
+        ``(..., 1)`` that restores their size.
+    """
+    first = x[..., :1]
+    rough = x - (first + (x - first).mean(-1, keepdim=True)).detach()
+    size = rough.detach().abs().amax(-1, keepdim=True)
+    size = torch.where(size == 0, 1, size)
+    rough = rough / size
+    return rough - rough.mean(-1, keepdim=True), size
+
+
+def spread(x: Tensor) -> Tensor:
+    """Population std ``(..., 1)`` of each row, with a gradient of 0 where the row is constant."""
+    variance = (x - x.mean(-1, keepdim=True)).square().mean(-1, keepdim=True)
+    return variance.masked_fill(variance == 0, 1).sqrt().masked_fill(variance == 0, 0)

@@ -1,0 +1,181 @@
+"""Class prototypes refined by the queries themselves."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from railkern.ops.arguments import (
+    broadcast,
+    cast,
+    check_count,
+    check_device,
+    check_floats,
+    common_batch,
+    describe,
+    precision,
+)
+from railkern.ops.fused import FusedOp, Kernels
+from railkern.ops.native import kernels
+from railkern.ops.soft_kmeans import reference
+from railkern.ops.soft_kmeans.metric import Scale, distance_under, fused_metric
+
+Paths = Tensor | Sequence[Tensor]
+
+
+class SoftKMeansResult(NamedTuple):
+    """What :func:`soft_kmeans` returns.
+
+    Attributes:
+        log_probs: ``(..., M, K)``, the log of the confidence averaged over paths.
+        prototypes: ``(..., K, D)``, or a list with one a path if paths were given as a list.
+        classes: ``(K,)``, the label of each column.
+        path_log_probs: Each path's own ``(..., M, K)``.
+    """
+
+    log_probs: Tensor
+    prototypes: Tensor | list[Tensor]
+    classes: Tensor
+    path_log_probs: list[Tensor]
+
+
+def _allocate(
+    support: list[Tensor],
+    query: list[Tensor],
+    labels: Tensor,
+    query_weight: Tensor | None,
+    scale_weights: list[Tensor],
+    classes: int,
+    *_: float,
+) -> list[Tensor]:
+    *batch, queries, _features = query[0].shape
+    outputs = [query[0].new_empty((*batch, queries, classes))]
+    outputs += [path.new_empty((*batch, classes, path.shape[-1])) for path in query]
+    if len(query) > 1:
+        outputs += [torch.empty_like(outputs[0]) for _path in query]
+    return outputs
+
+
+_op = FusedOp(
+    "soft_kmeans",
+    "Tensor[] support, Tensor[] query, Tensor labels, Tensor? query_weight, "
+    "Tensor[] scale_weights, SymInt classes, int steps, int metric, float fixed_scale",
+    "Tensor[]",
+    reference=reference.soft_kmeans,
+    allocate=_allocate,
+    cpu=Kernels(kernels.soft_kmeans, kernels.soft_kmeans_backward),
+)
+
+
+def soft_kmeans(
+    support: Paths,
+    labels: Tensor,
+    query: Paths,
+    *,
+    steps: int = 10,
+    scale: Scale = None,
+    num_classes: int | None = None,
+    query_weight: Tensor | None = None,
+) -> SoftKMeansResult:
+    """Classify queries by their distance to prototypes that the queries help to place.
+
+    Prototypes start as the class means of the support. Each step adds every query to every
+    prototype in proportion to its confidence. Leading axes are independent episodes.
+
+    Args:
+        support: ``(..., N, D)``, or a list with one such tensor a path. Paths are views of the
+            same examples: each has its own prototypes, and their confidences are averaged.
+        labels: Integers ``(N,)`` or ``(..., N)``, in any order.
+        query: ``(..., M, D)``, or a list with one such tensor a path.
+        steps: How often the prototypes move. With 0 this is a prototypical network.
+        scale: ``None`` takes the squared Euclidean distance. Anything else is the g of
+            :func:`scaled_distance`: a number, an ``InstanceScale``, a ``PairScale``, or your own
+            ``g(vectors)`` or ``g(query, prototypes)``.
+        num_classes: Fixes the classes as 0 to K - 1, so that no shape depends on data. A label
+            of -1 then marks padding, and a class with no support has probability 0.
+        query_weight: ``(..., M)``, not negative. Multiplies each query's pull on the prototypes.
+    """
+    steps = check_count("steps", steps, low=0)
+    as_list = not (isinstance(support, Tensor) and isinstance(query, Tensor))
+    supports, queries, result = _paths(support, query)
+    classes, labels = _classes(labels, num_classes, supports[0])
+    if query_weight is not None:
+        query_weight = _weights(query_weight, queries[0])
+
+    episodes, count = (supports, queries, labels, query_weight), classes.shape[0]
+    if fused := fused_metric(scale, queries):
+        metric, fixed_scale, scale_weights = fused
+        outputs = _op(*episodes, scale_weights, count, steps, metric, fixed_scale)
+    else:
+        assert callable(scale)
+        outputs = reference.refine(*episodes, count, steps, distance_under(scale))
+
+    if outputs[0].dtype != result:
+        outputs = [output.to(result) for output in outputs]
+    prototypes, of_paths = outputs[1 : 1 + len(queries)], outputs[1 + len(queries) :]
+    return SoftKMeansResult(
+        outputs[0], prototypes if as_list else prototypes[0], classes, of_paths or outputs[:1]
+    )
+
+
+def _paths(support: Paths, query: Paths) -> tuple[list[Tensor], list[Tensor], torch.dtype]:
+    """One support and one query a path, alike in batch and dtype; and the dtype to return."""
+    supports = list(support) if isinstance(support, (list, tuple)) else [support]
+    queries = list(query) if isinstance(query, (list, tuple)) else [query]
+    if isinstance(support, Tensor):
+        supports *= len(queries)
+    elif isinstance(query, Tensor):
+        queries *= len(supports)
+    if len(supports) != len(queries) or not supports:
+        raise ValueError(
+            "support and query must have as many paths, and at least one, "
+            f"got {len(supports)} and {len(queries)}"
+        )
+    for s, q in zip(supports, queries, strict=True):
+        check_floats("support", s, ("N", "D"))
+        check_floats("query", q, ("M", "D"))
+    batch = common_batch("support and query", *supports, *queries)
+    compute, result = precision(*supports, *queries)
+    device, shots, count = supports[0].device, supports[0].shape[-2], queries[0].shape[-2]
+
+    for path, (s, q) in enumerate(zip(supports, queries, strict=True)):
+        check_device("support", s, device)
+        check_device("query", q, device)
+        features = s.shape[-1]
+        if s.shape[-2] != shots or q.shape[-2:] != (count, features) or features == 0:
+            raise ValueError(
+                f"support and query must have shapes (..., {shots}, D) and (..., {count}, D) "
+                f"with one D above 0, got {tuple(s.shape)} and {tuple(q.shape)}"
+            )
+        supports[path] = broadcast("support", cast(s, compute), (*batch, shots, features))
+        queries[path] = broadcast("query", cast(q, compute), (*batch, count, features))
+    return supports, queries, result
+
+
+def _classes(labels: Tensor, num_classes: int | None, support: Tensor) -> tuple[Tensor, Tensor]:
+    """The sorted classes ``(K,)``, and each label's column, ``(N,)`` or ``(..., N)``."""
+    if not isinstance(labels, Tensor) or labels.is_floating_point() or labels.is_complex():
+        raise TypeError(f"labels must be a tensor of integers, got {describe(labels)}")
+    check_device("labels", labels, support.device)
+    if labels.ndim == 0 or labels.shape[-1] != support.shape[-2]:
+        raise ValueError(
+            f"labels must have one entry for each row of support {tuple(support.shape)}, "
+            f"got shape {tuple(labels.shape)}"
+        )
+    if labels.ndim > 1:
+        labels = broadcast("labels", labels, support.shape[:-1])
+    if num_classes is not None:
+        count = check_count("num_classes", num_classes, low=1)
+        return torch.arange(count, device=labels.device), cast(labels, torch.int64)
+    if labels.shape[-1] == 0:
+        raise ValueError(f"support must have at least one row, got shape {tuple(support.shape)}")
+    classes, columns = torch.unique(labels, return_inverse=True)
+    return classes, columns
+
+
+def _weights(query_weight: Tensor, query: Tensor) -> Tensor:
+    if not isinstance(query_weight, Tensor) or query_weight.is_complex():
+        raise TypeError(f"query_weight must be a real tensor, got {describe(query_weight)}")
+    check_device("query_weight", query_weight, query.device)
+    return broadcast("query_weight", cast(query_weight, query.dtype), query.shape[:-1])

@@ -1,0 +1,98 @@
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from railkern.ops.scaled_distance.reference import scaled_distance, squared_distance
+from railkern.ops.soft_kmeans.scales import EUCLIDEAN, FIXED, INSTANCE, ScaleWeights
+
+Distance = Callable[[Tensor, Tensor], Tensor]
+
+
+def soft_kmeans(
+    support: list[Tensor],
+    query: list[Tensor],
+    labels: Tensor,
+    query_weight: Tensor | None,
+    scale_weights: list[Tensor],
+    classes: int,
+    steps: int,
+    metric: int,
+    fixed_scale: float,
+) -> list[Tensor]:
+    def distance(query: Tensor, prototypes: Tensor) -> Tensor:
+        if metric == EUCLIDEAN:
+            return squared_distance(query, prototypes)
+        if metric == FIXED:
+            return scaled_distance(query, prototypes) / fixed_scale**2
+        g = ScaleWeights(*scale_weights)
+        if metric == INSTANCE:
+            scales = g.of_instances(query), g.of_instances(prototypes)
+            return scaled_distance(query, prototypes, *scales)
+        return scaled_distance(query, prototypes, pair_scale=g.of_pairs(query, prototypes))
+
+    return refine(support, query, labels, query_weight, classes, steps, distance)
+
+
+def refine(
+    support: list[Tensor],
+    query: list[Tensor],
+    labels: Tensor,
+    query_weight: Tensor | None,
+    classes: int,
+    steps: int,
+    distance: Distance,
+) -> list[Tensor]:
+    """Soft k-means under any distance.
+
+    Returns:
+        The log probabilities, each path's prototypes and, if there are several paths, each
+        path's own log probabilities.
+    """
+    _check_values(labels, query_weight, classes)
+    members = labels[..., None, :] == torch.arange(classes, device=labels.device)[:, None]
+    shots = members.sum(-1, keepdim=True).to(support[0].dtype)
+    absent = (shots == 0).mT
+    shots = shots.clamp_min(1)
+    padding = labels[..., None] < 0
+    sums = [members.to(s.dtype) @ s.masked_fill(padding, 0) for s in support]
+
+    # A query of weight 0 moves nothing even if it is NaN, which a product with 0 would spread.
+    weight = torch.ones_like(query[0][..., :1]) if query_weight is None else query_weight[..., None]
+    broken = torch.stack([~q.isfinite().all(-1, keepdim=True) for q in query]).any(0)
+    ignored = broken & (weight == 0)
+    movers = [q.masked_fill(ignored, 0) for q in query]
+
+    def confidences(prototypes: list[Tensor]) -> Tensor:
+        distances = torch.stack([distance(q, p) for q, p in zip(query, prototypes, strict=True)])
+        # The most negative float stands in for -inf, whose gradients would be NaN.
+        return (-distances).masked_fill(absent, torch.finfo(distances.dtype).min).log_softmax(-1)
+
+    prototypes = [total / shots for total in sums]
+    for _ in range(steps):
+        share = (confidences(prototypes).exp().mean(0).masked_fill(ignored | absent, 0) * weight).mT
+        count = shots + share.sum(-1, keepdim=True)
+        prototypes = [(total + share @ q) / count for total, q in zip(sums, movers, strict=True)]
+
+    of_paths = confidences(prototypes)
+    log_probs = (of_paths.logsumexp(0) - math.log(len(query))).masked_fill(absent, -math.inf)
+    own = of_paths.masked_fill(absent, -math.inf).unbind() if len(query) > 1 else ()
+    return [log_probs, *prototypes, *own]
+
+
+def _check_values(labels: Tensor, query_weight: Tensor | None, classes: int) -> None:
+    _require(f"labels must be from -1 to {classes - 1}", labels, (labels < -1) | (labels >= classes))
+    if query_weight is not None:
+        _require("query_weight must not be negative", query_weight, query_weight < 0)
+
+
+def _require(rule: str, values: Tensor, wrong: Tensor) -> None:
+    if torch.compiler.is_compiling():
+        torch._assert_async(~wrong.any(), "a label is out of range or a query_weight is negative")
+    elif torch._C._are_functorch_transforms_active() and torch._C._functorch.is_batchedtensor(wrong):
+        return  # vmap can neither read a value nor assert on one
+    elif not values.is_cpu:
+        torch._assert_async(~wrong.any(), rule)  # reading the value would stall the device
+    elif wrong.any():
+        raise ValueError(f"{rule}, got {values[wrong][0].item():g}")
