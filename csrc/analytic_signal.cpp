@@ -22,41 +22,43 @@ RAILKERN_INLINE std::array<Tail<T>, 2> complex_halves(Tail<T> v) {
 template <class T>
 void analytic_signal(Signals<T> in, T* out, int threads) {
   const Index length = in.length;
-  each_hilbert_batch<T>(length, in.rows, in.rows, threads, [=](auto& hilbert, Index first, Index rows) {
-    hilbert.transform({in.x + first * length, length}, rows);
-    for (Index r = 0; r < rows; ++r) {
-      const T *x = in.x + (first + r) * length, *turned = hilbert.rows()[r];
-      const T size = hilbert.centring(r).size;
-      T* z = out + 2 * (first + r) * length;
-      each_vector<T>(length, [=](auto v) {
-        const auto [low, high] = complex_halves(v);
-        const Vec<T> re = v(x), im = size * v(turned);
-        low.set(z, interleave<0>(re, im));
-        high.set(z, interleave<1>(re, im));
-      });
-    }
-  });
+  each_hilbert_batch<T>(length, in.rows, in.rows, threads,
+                        [=](auto& hilbert, Index first, Index rows) {
+                          hilbert.transform({in.x + first * length, length}, rows);
+                          for (Index r = 0; r < rows; ++r) {
+                            const T *x = in.x + (first + r) * length, *turned = hilbert.rows()[r];
+                            const T size = hilbert.centring(r).size;
+                            T* z = out + 2 * (first + r) * length;
+                            each_vector<T>(length, [=](auto v) {
+                              const auto [low, high] = complex_halves(v);
+                              const Vec<T> re = v(x), im = size * v(turned);
+                              low.set(z, interleave<0>(re, im));
+                              high.set(z, interleave<1>(re, im));
+                            });
+                          }
+                        });
 }
 
 // The transform's adjoint is its negative.
 template <class T>
 void analytic_signal_backward(Signals<T> in, const T* d_out, T* d_x, int threads) {
   const Index length = in.length;
-  each_hilbert_batch<T>(length, in.rows, in.rows, threads, [=](auto& hilbert, Index first, Index rows) {
-    const Matrix<T> turned = hilbert.rows(), d_rows{d_x + first * length, length};
-    for (Index r = 0; r < rows; ++r) {
-      const T* d_z = d_out + 2 * (first + r) * length;
-      each_vector<T>(length, [=](auto v) {
-        const auto [low, high] = complex_halves(v);
-        v.set(d_rows[r], deinterleave<0>(low(d_z), high(d_z)));
-        v.set(turned[r], deinterleave<1>(low(d_z), high(d_z)));
+  each_hilbert_batch<T>(
+      length, in.rows, in.rows, threads, [=](auto& hilbert, Index first, Index rows) {
+        const Matrix<T> turned = hilbert.rows(), d_rows{d_x + first * length, length};
+        for (Index r = 0; r < rows; ++r) {
+          const T* d_z = d_out + 2 * (first + r) * length;
+          each_vector<T>(length, [=](auto v) {
+            const auto [low, high] = complex_halves(v);
+            v.set(d_rows[r], deinterleave<0>(low(d_z), high(d_z)));
+            v.set(turned[r], deinterleave<1>(low(d_z), high(d_z)));
+          });
+        }
+        hilbert.transform(turned, rows);
+        for (Index r = 0; r < rows; ++r) {
+          add_scaled(d_rows[r], -hilbert.centring(r).size, turned[r], length);
+        }
       });
-    }
-    hilbert.transform(turned, rows);
-    for (Index r = 0; r < rows; ++r) {
-      add_scaled(d_rows[r], -hilbert.centring(r).size, turned[r], length);
-    }
-  });
 }
 
 template void analytic_signal(Signals<float>, float*, int);

@@ -37,17 +37,18 @@ void bind_sensor_perturb(py::module_& module) {
              tensors.real<T>(out, in.rows * in.length));
     });
   });
-  module.def("sensor_perturb_backward", [](py::sequence d_in, py::sequence d_out, handle x,
-                                           handle seed, double threshold, double strength,
-                                           double noise) {
-    with_scalar_type(x, [&]<class T>(T, Tensors& tensors) {
-      const Signals<T> in = signals<T>(tensors, x);
-      const Index count = in.rows * in.length;
-      if (count == 0) return;
-      launch(sensor_perturb_backward<T>, in, perturbation(tensors, seed, threshold, strength, noise),
-             tensors.real<const T>(d_out[0], count), tensors.real<T>(d_in[0], count));
-    });
-  });
+  module.def("sensor_perturb_backward",
+             [](py::sequence d_in, py::sequence d_out, handle x, handle seed, double threshold,
+                double strength, double noise) {
+               with_scalar_type(x, [&]<class T>(T, Tensors& tensors) {
+                 const Signals<T> in = signals<T>(tensors, x);
+                 const Index count = in.rows * in.length;
+                 if (count == 0) return;
+                 launch(sensor_perturb_backward<T>, in,
+                        perturbation(tensors, seed, threshold, strength, noise),
+                        tensors.real<const T>(d_out[0], count), tensors.real<T>(d_in[0], count));
+               });
+             });
 }
 
 void bind_analytic_signal(py::module_& module) {
@@ -73,27 +74,30 @@ void bind_synchrony(py::module_& module) {
     with_scalar_type(x, [&]<class T>(T, Tensors& tensors) {
       const Signals<T> in = signals<T>(tensors, x);
       const Measure measure{Shape<2>(x).item[0], weight, locking};
-      if (in.rows) launch(synchrony<T>, in, measure, tensors.real<T>(out, in.rows * measure.channels));
+      if (in.rows)
+        launch(synchrony<T>, in, measure, tensors.real<T>(out, in.rows * measure.channels));
     });
   });
   module.def("synchrony_backward",
              [](py::sequence d_in, py::sequence d_out, handle x, double weight, bool locking) {
-    with_scalar_type(x, [&]<class T>(T, Tensors& tensors) {
-      const Signals<T> in = signals<T>(tensors, x);
-      const Measure measure{Shape<2>(x).item[0], weight, locking};
-      if (in.rows == 0) return;
-      launch(synchrony_backward<T>, in, measure,
-             tensors.real<const T>(d_out[0], in.rows * measure.channels),
-             tensors.real<T>(d_in[0], in.rows * in.length));
-    });
-  });
+               with_scalar_type(x, [&]<class T>(T, Tensors& tensors) {
+                 const Signals<T> in = signals<T>(tensors, x);
+                 const Measure measure{Shape<2>(x).item[0], weight, locking};
+                 if (in.rows == 0) return;
+                 launch(synchrony_backward<T>, in, measure,
+                        tensors.real<const T>(d_out[0], in.rows * measure.channels),
+                        tensors.real<T>(d_in[0], in.rows * in.length));
+               });
+             });
 }
 
 // Hands out the next gradient for each input that is present.
 class Gradients {
  public:
   explicit Gradients(py::sequence list) : list_(std::move(list)) {}
-  py::object operator()(handle input) { return input.is_none() ? py::none() : py::object(list_[next_++]); }
+  py::object operator()(handle input) {
+    return input.is_none() ? py::none() : py::object(list_[next_++]);
+  }
 
  private:
   const py::sequence list_;
@@ -111,7 +115,9 @@ struct DistanceCall {
   // `pick` maps each input to itself or to its gradient.
   template <class T>
   DistanceInputs<T> inputs(Tensors& tensors, DistanceShape s, auto pick) const {
-    const auto get = [&](handle x, Index size) { return tensors.batched<T>(pick(x), s.batch, size); };
+    const auto get = [&](handle x, Index size) {
+      return tensors.batched<T>(pick(x), s.batch, size);
+    };
     return {get(a, s.rows * s.features), get(b, s.columns * s.features), get(a_scale, s.rows),
             get(b_scale, s.columns), get(pair_scale, s.rows * s.columns)};
   }
@@ -127,18 +133,18 @@ void bind_scaled_distance(py::module_& module) {
              tensors.real<T>(out, shape.batch * shape.rows * shape.columns));
     });
   });
-  module.def("scaled_distance_backward", [](py::sequence d_in, py::sequence d_out, handle a,
-                                            handle b, handle a_scale, handle b_scale,
-                                            handle pair_scale) {
-    with_scalar_type(a, [&]<class T>(T, Tensors& tensors) {
-      const DistanceCall call{a, b, a_scale, b_scale, pair_scale};
-      const DistanceShape shape = call.shape();
-      launch(scaled_distance_backward<T>, shape,
-             call.inputs<const T>(tensors, shape, std::identity{}),
-             tensors.real<const T>(d_out[0], shape.batch * shape.rows * shape.columns),
-             call.inputs<T>(tensors, shape, Gradients(d_in)));
-    });
-  });
+  module.def("scaled_distance_backward",
+             [](py::sequence d_in, py::sequence d_out, handle a, handle b, handle a_scale,
+                handle b_scale, handle pair_scale) {
+               with_scalar_type(a, [&]<class T>(T, Tensors& tensors) {
+                 const DistanceCall call{a, b, a_scale, b_scale, pair_scale};
+                 const DistanceShape shape = call.shape();
+                 launch(scaled_distance_backward<T>, shape,
+                        call.inputs<const T>(tensors, shape, std::identity{}),
+                        tensors.real<const T>(d_out[0], shape.batch * shape.rows * shape.columns),
+                        call.inputs<T>(tensors, shape, Gradients(d_in)));
+               });
+             });
 }
 
 struct ClusteringCall {
@@ -161,18 +167,20 @@ struct ClusteringCall {
     const Shape<1> rows(labels);
     const Index hidden = learned ? Shape<1>(scale[kHiddenBias]).item[0] : 0, shots = rows.item[0];
     if (learned && hidden == 0) throw py::value_error("got a scale with no hidden units");
-    Clustering task{queries.batch, shots, queries.item[0], classes, steps, hidden,
-                    {}, Metric(metric), fixed_scale, {}};
+    Clustering task{queries.batch, shots, queries.item[0], classes,     steps,
+                    hidden,        {},    Metric(metric),  fixed_scale, {}};
     for (handle path : query) task.features.push_back(Shape<1>(path).item[0]);
     if (std::ranges::min(task.features) == 0) throw py::value_error("got rows with no features");
     if (learned && std::ranges::min(task.features) != std::ranges::max(task.features)) {
       throw py::value_error("got paths of different widths under one learned scale");
     }
-    task.labels = rows.batch == 1 ? tensors.shared<const std::int64_t>(labels, shots)
-                                  : tensors.batched<const std::int64_t>(labels, task.episodes, shots);
+    task.labels = rows.batch == 1
+                      ? tensors.shared<const std::int64_t>(labels, shots)
+                      : tensors.batched<const std::int64_t>(labels, task.episodes, shots);
     for (const auto label : std::span(task.labels.data, rows.batch * shots)) {
       if (label >= -1 && label < classes) continue;
-      throw py::value_error(py::str("labels must be from -1 to {}, got {}").format(classes - 1, label));
+      throw py::value_error(
+          py::str("labels must be from -1 to {}, got {}").format(classes - 1, label));
     }
     return task;
   }
@@ -186,7 +194,9 @@ struct ClusteringCall {
       }
       return found;
     };
-    ClusteringInputs<T> in{paths(support, task.shots), paths(query, task.queries), {},
+    ClusteringInputs<T> in{paths(support, task.shots),
+                           paths(query, task.queries),
+                           {},
                            tensors.batched<T>(pick(query_weight), task.episodes, task.queries)};
     const Index width = task.features[0] * (task.metric == Metric::kPair ? 2 : 1);
     const Index sizes[] = {task.hidden * width, task.hidden, task.hidden, 1, 1, 1};
@@ -223,7 +233,8 @@ void bind_soft_kmeans(py::module_& module) {
   module.def("soft_kmeans", [](py::sequence out, py::sequence support, py::sequence query,
                                handle labels, handle weight, py::sequence scale, Index classes,
                                Index steps, int metric, double fixed_scale) {
-    const ClusteringCall call{support, query, labels, weight, scale, classes, steps, metric, fixed_scale};
+    const ClusteringCall call{support, query, labels, weight,     scale,
+                              classes, steps, metric, fixed_scale};
     with_scalar_type(query[0], [&]<class T>(T, Tensors& tensors) {
       const Clustering task = call.task(tensors);
       const auto in = call.inputs<const T>(tensors, task, std::identity{});
@@ -235,7 +246,8 @@ void bind_soft_kmeans(py::module_& module) {
                                         py::sequence query, handle labels, handle weight,
                                         py::sequence scale, Index classes, Index steps, int metric,
                                         double fixed_scale) {
-    const ClusteringCall call{support, query, labels, weight, scale, classes, steps, metric, fixed_scale};
+    const ClusteringCall call{support, query, labels, weight,     scale,
+                              classes, steps, metric, fixed_scale};
     with_scalar_type(query[0], [&]<class T>(T, Tensors& tensors) {
       const Clustering task = call.task(tensors);
       launch(soft_kmeans_backward<T>, task, call.inputs<const T>(tensors, task, std::identity{}),

@@ -47,21 +47,22 @@ class Distances {
     d_columns.fill(0);
     const Matrix<T> d_a{d_in.a[item], features}, d_b{d_in.b[item], features};
 
-    parallel_ranges(ceil_div(rows, kBlock), threads_for(work_of(shape_), threads), [&](Index begin, Index end) {
-      for (Index block = begin; block < end; ++block) {
-        const Index first = block * kBlock, last = std::min(first + kBlock, rows);
-        for (Index i = first; i < last; ++i) a.set(i, in_.a[item] + i * features, origin_);
-        multiply({a.rows.from(first), last - first}, d_dots.from(first));
-        typename Directions<T>::Gradient d_own[kBlock];
-        for (Index i = first; i < last; ++i) {
-          d_own[i - first] = pull_back_row(item, i, a, d_out + (item * rows + i) * columns, d_in,
-                                           d_dots[i], d_columns.from(3 * block));
-        }
-        combine_rows<T>(as_is(d_dots.from(first), last - first), {b_.rows, columns}, features,
-                        d_a.from(first), 1);
-        for (Index i = first; i < last; ++i) a.pull_back(i, d_own[i - first], origin_, d_a[i]);
-      }
-    });
+    parallel_ranges(
+        ceil_div(rows, kBlock), threads_for(work_of(shape_), threads), [&](Index begin, Index end) {
+          for (Index block = begin; block < end; ++block) {
+            const Index first = block * kBlock, last = std::min(first + kBlock, rows);
+            for (Index i = first; i < last; ++i) a.set(i, in_.a[item] + i * features, origin_);
+            multiply({a.rows.from(first), last - first}, d_dots.from(first));
+            typename Directions<T>::Gradient d_own[kBlock];
+            for (Index i = first; i < last; ++i) {
+              d_own[i - first] = pull_back_row(item, i, a, d_out + (item * rows + i) * columns,
+                                               d_in, d_dots[i], d_columns.from(3 * block));
+            }
+            combine_rows<T>(as_is(d_dots.from(first), last - first), {b_.rows, columns}, features,
+                            d_a.from(first), 1);
+            for (Index i = first; i < last; ++i) a.pull_back(i, d_own[i - first], origin_, d_a[i]);
+          }
+        });
 
     combine_rows<T>(transposed<T>(d_dots, columns), {a.rows, rows}, features, d_b, threads);
     for (Index row = 3; row < 3 * ceil_div(rows, kBlock); ++row) {
@@ -90,12 +91,14 @@ class Distances {
         b_gain_[j] = in_.b_scale.data ? 1 / in_.b_scale[item][j] : 1;
       }
     });
-    if (b_columns_.data) transpose_matrix<T>({b_.rows, shape_.columns}, shape_.features, b_columns_);
+    if (b_columns_.data)
+      transpose_matrix<T>({b_.rows, shape_.columns}, shape_.features, b_columns_);
   }
 
   void multiply(Rows<T> a, Matrix<T> dots) const {
     if (b_columns_.data) {
-      combine_rows<T>(as_is(a.matrix, a.count), {b_columns_, shape_.features}, shape_.columns, dots, 1);
+      combine_rows<T>(as_is(a.matrix, a.count), {b_columns_, shape_.features}, shape_.columns, dots,
+                      1);
     } else {
       dot_rows<T>(a, {b_.rows, shape_.columns}, shape_.features, dots, 1);
     }
@@ -157,7 +160,8 @@ class Distances {
       if (scale) {
         const V shrink = v.masked(1 / v(scale));
         d_distance *= shrink * shrink;
-        v.set(d_in.pair_scale[item] + i * shape_.columns, -2 * d_distance * forward.square() * shrink);
+        v.set(d_in.pair_scale[item] + i * shape_.columns,
+              -2 * d_distance * forward.square() * shrink);
       }
       const Difference<V> d = forward.pull_back(d_distance);
       v.set(dots, d.zy);

@@ -45,9 +45,8 @@ class Perturber {
       const T* draws = noise_draws_.of_row(first + r);
       const T size = centrings_[r].size, unit = T(1) / length_, hiss = noise_ * rows_[r].std;
       T* y = out + (first + r) * length_;
-      each_vector<T>(length_, [=](auto v) {
-        v.set(y, v(x) + size * (unit * v(change) + hiss * v(draws)));
-      });
+      each_vector<T>(length_,
+                     [=](auto v) { v.set(y, v(x) + size * (unit * v(change) + hiss * v(draws))); });
     }
   }
 

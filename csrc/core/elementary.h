@@ -47,7 +47,7 @@ RAILKERN_INLINE V exp(V x) {
   const V shifted = bounded * std::numbers::log2e_v<T> + detail::kRounder<T>;
   const V n = shifted - detail::kRounder<T>;
   const V rest = bounded - n * ln2_high - n * ln2_low;
-  const V power = V((Bits<V>(shifted) << detail::kMantissaBits<T>) + Bits<V>(splat<T>(1)));
+  const V power = V((Bits<V>(shifted) << detail::kMantissaBits<T>)+Bits<V>(splat<T>(1)));
   return x < -limit ? V{} : power * detail::series<8, 14, detail::inverse_factorial>(rest);
 }
 

@@ -84,7 +84,8 @@ void combine_rows(Coefficients<T> a, Rows<T> b, Index length, Matrix<T> out, int
   if (a.rows > length / 4) {
     constexpr Index kHeight = 96;
     parallel_ranges(a.rows, threads, [&](Index top, Index bottom) {
-      for (; top < bottom; top += kHeight) multiply(top, std::min(top + kHeight, bottom), 0, length);
+      for (; top < bottom; top += kHeight)
+        multiply(top, std::min(top + kHeight, bottom), 0, length);
     });
   } else {
     parallel_ranges(ceil_div(length, kStep), threads, [&](Index begin, Index end) {
@@ -120,10 +121,10 @@ void mirror_upper(Matrix<T> square, Index size) {
   });
 }
 
-#define RAILKERN_INSTANTIATE(T) \
-  template void dot_rows(Rows<T>, Rows<T>, Index, Matrix<T>, int, Pairs); \
+#define RAILKERN_INSTANTIATE(T)                                                      \
+  template void dot_rows(Rows<T>, Rows<T>, Index, Matrix<T>, int, Pairs);            \
   template void combine_rows(Coefficients<T>, Rows<T>, Index, Matrix<T>, int, Into); \
-  template void transpose_matrix(Rows<T>, Index, Matrix<T>); \
+  template void transpose_matrix(Rows<T>, Index, Matrix<T>);                         \
   template void mirror_upper(Matrix<T>, Index);
 RAILKERN_INSTANTIATE(float)
 RAILKERN_INSTANTIATE(double)

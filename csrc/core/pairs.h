@@ -36,9 +36,10 @@ RAILKERN_INLINE void each_row_tile(Index begin, Index end, Body body) {
 namespace detail {
 
 template <int R, class T, class Term>
-__attribute__((noinline, flatten)) void reduce_strip(
-    const Term term, Matrix<const T> a, Matrix<const T> b, Index first, Index last, Index begin,
-    Index end, const std::array<Matrix<T>, Term::kSums> out) {
+__attribute__((noinline, flatten)) void reduce_strip(const Term term, Matrix<const T> a,
+                                                     Matrix<const T> b, Index first, Index last,
+                                                     Index begin, Index end,
+                                                     const std::array<Matrix<T>, Term::kSums> out) {
   constexpr int C = Term::kColumns, S = Term::kSums;
   for (Index j = first; j < last; j += C) {
     const int columns = int(std::min<Index>(C, last - j));

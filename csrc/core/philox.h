@@ -48,7 +48,8 @@ class NormalDraws {
     using Converted = Vec<T, kVectorBytes * sizeof(T) / 4>;
     const Converted values = __builtin_convertvector(Vec<std::int32_t>(words >> 8), Converted);
     for (std::size_t part = 0; part < sizeof(T) / 4; ++part) {
-      store(out + 2 * part * kLanes<T>, load(reinterpret_cast<const T*>(&values) + part * kLanes<T>));
+      store(out + 2 * part * kLanes<T>,
+            load(reinterpret_cast<const T*>(&values) + part * kLanes<T>));
     }
   }
 

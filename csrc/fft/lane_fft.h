@@ -89,14 +89,12 @@ class ComplexLaneFft {
     const auto step = [&](Z* at, auto twiddle) {
       Z z[kCapacity<Radix>];
       z[0] = Inverse ? at[0].swapped() : at[0];
-      repeat(radix, 1, radix, [&](int j) {
-        z[j] = Inverse ? twiddle(at[j * span].swapped(), j) : at[j * span];
-      });
+      repeat(radix, 1, radix,
+             [&](int j) { z[j] = Inverse ? twiddle(at[j * span].swapped(), j) : at[j * span]; });
       butterfly(radix, roots, z);
       at[0] = Inverse ? z[0].swapped() : z[0];
-      repeat(radix, 1, radix, [&](int j) {
-        at[j * span] = Inverse ? z[j].swapped() : twiddle(z[j], j);
-      });
+      repeat(radix, 1, radix,
+             [&](int j) { at[j * span] = Inverse ? z[j].swapped() : twiddle(z[j], j); });
     };
     for (; blocks > 0; --blocks, data += radix * span) {
       step(data, [](Z z, int) { return z; });
@@ -127,10 +125,12 @@ class RealLaneFft {
     Index rest = length, position = even_ ? 2 : 1;
     const auto add_link = [&](int radix, int branches, int shrink) {
       const Index span = rest / radix, step = length / rest;
-      const Link& link = links_.emplace_back(Link{{radix, span, branches}, ComplexLaneFft<T>(span), position});
+      const Link& link =
+          links_.emplace_back(Link{{radix, span, branches}, ComplexLaneFft<T>(span), position});
       for (Index i = 0; i < branches * span; ++i, ++position) {
         const Index bin = step * (i / span + 1 + radix * link.branch.frequency_at(i % span));
-        slots_[std::min(bin, length - bin)] = {std::uint32_t(position), 2 * bin > length ? -1.f : 1.f};
+        slots_[std::min(bin, length - bin)] = {std::uint32_t(position),
+                                               2 * bin > length ? -1.f : 1.f};
       }
       rest /= shrink;
     };

@@ -61,7 +61,8 @@ void soft_kmeans_backward(const Clustering& task, const ClusteringInputs<const T
   share_out(chunks, work, threads, [&](Index begin, Index end, int inner) {
     EpisodeGradient<T> episode(task, in, inner);
     for (Index chunk = begin; chunk < end; ++chunk) {
-      const Index first = task.episodes * chunk / chunks, last = task.episodes * (chunk + 1) / chunks;
+      const Index first = task.episodes * chunk / chunks,
+                  last = task.episodes * (chunk + 1) / chunks;
       for (Index e = first; e < last; ++e) {
         const auto d_scale = [&](Index p) {
           return e == first ? sums.cleared(chunk * paths + p) : sums[chunk * paths + p];
@@ -72,7 +73,8 @@ void soft_kmeans_backward(const Clustering& task, const ClusteringInputs<const T
             ClusteringInputs<T> targets = d_in;
             for (Index p = 0; p < paths; ++p) targets.scale = d_scale(p);
             Widened widen(task, e);
-            soft_kmeans_backward<double>(widen.task, widen(in), widen(d_out), widen(targets), inner);
+            soft_kmeans_backward<double>(widen.task, widen(in), widen(d_out), widen(targets),
+                                         inner);
             widen.write_back();
             continue;
           }

@@ -19,7 +19,8 @@ class Episode {
  public:
   using V = Vec<T>;
 
-  Episode(const Clustering& task, const ClusteringInputs<const T>& in, int threads, bool for_gradient = false)
+  Episode(const Clustering& task, const ClusteringInputs<const T>& in, int threads,
+          bool for_gradient = false)
       : task_(task),
         in_(in),
         threads_(threads),
@@ -41,7 +42,8 @@ class Episode {
     });
     for (Index step = 1; step <= task_.steps; ++step) {
       share_queries(episode, step);
-      each_path(step_work(), [&](PathType& path, Index, int threads) { path.score(step, threads); });
+      each_path(step_work(),
+                [&](PathType& path, Index, int threads) { path.score(step, threads); });
     }
     average_log_probs();
     return std::ranges::none_of(paths_, &PathType::imprecise);
@@ -100,11 +102,12 @@ class Episode {
       if (masses_.shots[k] == 0) continue;
       T* mass = masses_.of_rows[first_row(step) + k];
       masses_.total[first_row(step) + k] = masses_.shots[k] + sum<T>(M, [&](auto v) {
-        V share = mean_prob(step - 1, k, v);
-        if (weight) share = v(weight) == 0 ? V{} : share * v(weight);
-        v.set(mass, share);
-        return share;
-      });
+                                             V share = mean_prob(step - 1, k, v);
+                                             if (weight)
+                                               share = v(weight) == 0 ? V{} : share * v(weight);
+                                             v.set(mass, share);
+                                             return share;
+                                           });
     }
   }
 

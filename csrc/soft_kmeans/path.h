@@ -112,7 +112,8 @@ class Path {
     const Index first = first_row(task_.steps), movers = task_.steps ? M : 0;
     combine_rows<T>(as_is(masses_.of_rows.from(first), K), {query_, movers}, D, out, threads);
     for (Index k = 0; k < K; ++k) {
-      const T shrink = 1 / masses_.total[first + k], own = masses_.of_rows[first + k][M + k] * shrink;
+      const T shrink = 1 / masses_.total[first + k],
+              own = masses_.of_rows[first + k][M + k] * shrink;
       each_vector<T>(D, [&](auto v) { v.set(out[k], shrink * v(out[k]) + own * v(means_[k])); });
     }
   }

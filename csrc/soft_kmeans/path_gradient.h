@@ -190,7 +190,8 @@ class PathGradient : public Path<T> {
         combine_rows<T>(transposed(blend_.from(0, top), blended), {d_points_, stacked}, D,
                         out.from(begin), 1, Into::kAdd);
         for (Index r = top; r < top + blended; ++r) {
-          basis_.pull_back(r, {d_square_[r], d_along_[r], d_norm_[r]}, this->origin_, out[r - first]);
+          basis_.pull_back(r, {d_square_[r], d_along_[r], d_norm_[r]}, this->origin_,
+                           out[r - first]);
         }
       }
     });

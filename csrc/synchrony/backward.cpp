@@ -26,9 +26,10 @@ class SynchronyGradient {
       pull_back_pairs(w * channels_, threads);
     }
     const Matrix<T> d_rows{d_x + first * channels_ * length_, length_};
-    features_.each_hilbert_batch(windows * channels_, threads, [&](auto& hilbert, Index row, Index n) {
-      pull_back_rows(hilbert, row, n, d_rows.from(row));
-    });
+    features_.each_hilbert_batch(windows * channels_, threads,
+                                 [&](auto& hilbert, Index row, Index n) {
+                                   pull_back_rows(hilbert, row, n, d_rows.from(row));
+                                 });
   }
 
  private:
@@ -98,7 +99,8 @@ class SynchronyGradient {
           along_sin[r] = along_sin[r] + d_sin * s - d_cos * c;
         } else {
           const V gap = sin[r] * c - cos[r] * s;
-          const V signed_pull = V(Bits<V>(splat(d_pairs_[i + r][j])) ^ (Bits<V>(gap) ^ Bits<V>(abs(gap))));
+          const V signed_pull =
+              V(Bits<V>(splat(d_pairs_[i + r][j])) ^ (Bits<V>(gap) ^ Bits<V>(abs(gap))));
           const V pull = abs(gap) > kink ? signed_pull : V{};
           along_cos[r] -= pull * c;
           along_sin[r] -= pull * s;
@@ -106,7 +108,8 @@ class SynchronyGradient {
       }
     }
     RAILKERN_UNROLL
-    for (int r = 0; r < R; ++r) v.set(d_phase[i + r], cos[r] * along_cos[r] + sin[r] * along_sin[r]);
+    for (int r = 0; r < R; ++r)
+      v.set(d_phase[i + r], cos[r] * along_cos[r] + sin[r] * along_sin[r]);
   }
 
   // From envelope and phase to the analytic signal, and through the transform to x.
@@ -122,7 +125,8 @@ class SynchronyGradient {
         const Vec<T> zero{}, magnitude = sqrt(v(re) * v(re) + v(im) * v(im));
         const Vec<T> inverse = magnitude == 0 ? zero : 1 / magnitude;
         const Vec<T> cos = v(re) * inverse, sin = v(im) * inverse;
-        const Vec<T> outward = has_envelope ? gain * (v(d_envelope_[row]) - radial * v(unit)) : zero;
+        const Vec<T> outward =
+            has_envelope ? gain * (v(d_envelope_[row]) - radial * v(unit)) : zero;
         const Vec<T> around = has_phase ? v(d_phase_[row]) * inverse : zero;
         v.set(d_x[r], outward * cos - around * sin);
         v.set(turned[r], outward * sin + around * cos);
@@ -148,9 +152,10 @@ class SynchronyGradient {
 
 template <class T>
 void synchrony_backward(Signals<T> in, Measure measure, const T* d_out, T* d_x, int threads) {
-  each_group<SynchronyGradient<T>>(
-      in, measure, threads,
-      [=](auto& worker, Index first, Index n, int inner) { worker.run(first, n, d_out, d_x, inner); });
+  each_group<SynchronyGradient<T>>(in, measure, threads,
+                                   [=](auto& worker, Index first, Index n, int inner) {
+                                     worker.run(first, n, d_out, d_x, inner);
+                                   });
 }
 
 template void synchrony_backward(Signals<float>, Measure, const float*, float*, int);

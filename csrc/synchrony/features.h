@@ -120,7 +120,8 @@ template <class Worker, class T, class Body>
 void each_group(Signals<T> in, Measure measure, int threads, Body body) {
   const Index windows = in.rows / measure.channels;
   const Index group = Features<T>::windows_in_group(in, measure);
-  const double work = (kWorkPerSample + 2.0 * measure.channels) * group * measure.channels * in.length;
+  const double work =
+      (kWorkPerSample + 2.0 * measure.channels) * group * measure.channels * in.length;
   share_out(ceil_div(windows, group), work, threads, [&](Index begin, Index end, int inner) {
     Worker worker(in, measure);
     for (Index first = begin * group; first < std::min(end * group, windows); first += group) {

@@ -69,9 +69,9 @@ class Synchrony {
 
 template <class T>
 void synchrony(Signals<T> in, Measure measure, T* out, int threads) {
-  each_group<Synchrony<T>>(in, measure, threads, [=](auto& worker, Index first, Index n, int inner) {
-    worker.run(first, n, out, inner);
-  });
+  each_group<Synchrony<T>>(
+      in, measure, threads,
+      [=](auto& worker, Index first, Index n, int inner) { worker.run(first, n, out, inner); });
 }
 
 template void synchrony(Signals<float>, Measure, float*, int);

@@ -1,5 +1,6 @@
 """Labelled windows over recordings."""
 
+import zlib
 from collections.abc import Sequence
 
 import torch
@@ -22,13 +23,21 @@ class Windows:
         labels: ``(N,)``, each window's index into ``classes``.
     """
 
-    def __init__(self, recordings: Sequence[Recording], length: int, limit: int | None = None):
+    def __init__(
+        self, recordings: Sequence[Recording], length: int, limit: int | None = None
+    ) -> None:
         self.length = check_count("window", length, low=1)
+        if not recordings:
+            raise ValueError("there are no recordings to take windows from")
         self.fs, self.channels = recordings[0].fs, recordings[0].channels
         self.classes = tuple(sorted({recording.label for recording in recordings}))
         starts, labels, sources, position = [], [], [], 0
         for index, recording in enumerate(recordings):
             samples = recording.x.shape[-1]
+            if (recording.fs, recording.channels) != (self.fs, self.channels):
+                raise ValueError(
+                    f"{recording.source} differs from {recordings[0].source} in rate or channels"
+                )
             if samples < length:
                 raise ValueError(
                     f"{recording.source} has {samples} samples, fewer than one window of {length}"
@@ -59,6 +68,14 @@ class Windows:
         room = self._ends[sources] - self.length - starts
         allowed = torch.full_like(self._ends, shift).scatter_reduce(0, sources, room, "amin")
         return self._cut(starts + allowed[sources])
+
+    def sample(self, count: int = 2048) -> Tensor:
+        """At most ``count`` windows, spread evenly over them all, for statistics."""
+        return self[:: -(-len(self) // count)]
+
+    def fingerprint(self) -> str:
+        """Differs, all but surely, for other samples or labels."""
+        return f"{zlib.crc32(self.labels.numpy().data, zlib.crc32(self._signal.numpy().data)):08x}"
 
     def _cut(self, starts: Tensor) -> Tensor:
         return self._signal.unfold(-1, self.length, 1).transpose(0, 1).index_select(0, starts)

@@ -1,5 +1,7 @@
 """What every few-shot model offers."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -23,9 +25,9 @@ class FewShotModel(nn.Module):
 
     def classify(
         self,
-        support: list[Tensor],
+        support: Sequence[Tensor],
         labels: Tensor,
-        query: list[Tensor],
+        query: Sequence[Tensor],
         *,
         steps: int | None = None,
         num_classes: int | None = None,

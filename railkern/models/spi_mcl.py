@@ -73,7 +73,7 @@ class SPIMCLConfig:
     """SPI-MCL on ``ResNet12``, in a form that a model file can store."""
 
     front_end: Literal["spectrum", "waveform"] = "spectrum"
-    width: int = 32
+    width: int = 16
     scale: Literal["instance", "pair"] = "instance"
     sensor_perturb: bool = True
     model_perturb: bool = True
@@ -84,16 +84,19 @@ class SPIMCLConfig:
         if self.scale not in ("instance", "pair"):
             raise ValueError(f"scale must be 'instance' or 'pair', got {self.scale!r}")
 
-    def build(self, channels: int, window: int) -> SPIMCL:
-        """An untrained model for windows ``(channels, window)``."""
-        spectral = self.front_end == "spectrum"
-        backbone = ResNet12(channels, self.width)
-        features = backbone.features(window // 2 + 1 if spectral else window)
+    def features(self, window: int) -> int:
+        """The length of an embedding."""
+        length = window // 2 + 1 if self.front_end == "spectrum" else window
+        return ResNet12.features(self.width, length)
+
+    def build(self, channels: int, window: int, examples: Tensor | None = None) -> SPIMCL:
+        """An untrained model. ``examples``, ``(B, channels, window)``, size its channels."""
+        standardize = Standardize(channels)
         return SPIMCL(
-            backbone,
-            InstanceScale(features) if self.scale == "instance" else PairScale(features),
-            normalize=Standardize(channels),
-            front_end=LogSpectrum() if spectral else None,
+            ResNet12(channels, self.width),
+            (InstanceScale if self.scale == "instance" else PairScale)(self.features(window)),
+            normalize=standardize if examples is None else standardize.fit(examples),
+            front_end=LogSpectrum() if self.front_end == "spectrum" else None,
             sensor_perturb=self.sensor_perturb,
             model_perturb=self.model_perturb,
         )

@@ -1,5 +1,6 @@
 """What a window goes through before the backbone."""
 
+import math
 from typing import Self
 
 import torch
@@ -32,9 +33,10 @@ class Standardize(nn.Module):
 
 
 class LogSpectrum(nn.Module):
-    """``log(|rfft(hann * x)| + floor)``: ``(..., L)`` to ``(..., L // 2 + 1)``.
+    """``log(|rfft(taper * x)| + floor)``: ``(..., L)`` to ``(..., L // 2 + 1)``.
 
-    The floor suits channels of about unit std, as :class:`Standardize` gives them.
+    The taper is half a sine wave, which wastes less of a short window than Hann's does. The floor
+    suits channels of about unit std, as :class:`Standardize` gives them.
     """
 
     def __init__(self, floor: float = 1e-3) -> None:
@@ -43,7 +45,8 @@ class LogSpectrum(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         dtype = torch.promote_types(x.dtype, torch.float32)
-        taper = torch.hann_window(x.shape[-1], dtype=dtype, device=x.device)
+        time = torch.arange(x.shape[-1], dtype=dtype, device=x.device)
+        taper = torch.sin((time + 0.5) * (math.pi / x.shape[-1]))
         amplitude: Tensor = torch.fft.rfft(taper * x).abs()
         return (amplitude + self.floor).log().to(x.dtype)
 

@@ -49,9 +49,10 @@ class ResNet12(nn.Module):
         features: Tensor = self.last_block(self.blocks(self.stem(x)), drop_last)
         return features
 
-    def features(self, length: int) -> int:
+    @staticmethod
+    def features(width: int, length: int) -> int:
         """The size of one flattened feature map, for inputs of this length."""
-        return self.out_channels * -(-length // 16)
+        return 8 * width * -(-length // 16)
 
 
 def _normalized_conv(inputs: int, outputs: int, kernel: int, stride: int) -> list[nn.Module]:

@@ -175,7 +175,7 @@ def _is_observed(tensors: list[Tensor]) -> bool:
         not _PLAIN_TYPES.issuperset(map(type, tensors))
         or torch._C._len_torch_dispatch_stack() > 0
         or torch._C._is_tracing()
-        or torch.autograd._profiler_enabled()
+        or torch._C._autograd._profiler_enabled()
     )
 
 

@@ -1,7 +1,5 @@
 """Row statistics that the references share."""
 
-import math
-
 import torch
 from torch import Tensor
 

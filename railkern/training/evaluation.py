@@ -68,11 +68,13 @@ def evaluate(
 
 
 def _embed(model: FewShotModel, windows: Windows, progress: bool) -> list[Tensor]:
-    device = next(iter(model.state_dict().values())).device
+    device = next(iter(model.state_dict().values()), torch.empty(0)).device
     starts = range(0, len(windows), _WINDOWS_AT_ONCE)
     batches = [
         model.embed(windows[start : start + _WINDOWS_AT_ONCE].to(device))
-        for start in tqdm(starts, "embedding", unit="batch", leave=False, disable=not progress)
+        for start in tqdm(
+            starts, "embedding", unit="batch", leave=False, disable=not progress, delay=1
+        )
     ]
     return [torch.cat(path) for path in zip(*batches, strict=True)]
 

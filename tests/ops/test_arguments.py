@@ -21,7 +21,11 @@ BAD_CALLS = [
     (lambda: analytic_signal(x.to_sparse()), TypeError, "sparse_coo"),
     (lambda: analytic_signal(x[0, 0]), ValueError, "got ()"),
     (lambda: analytic_signal(x[:, :0]), ValueError, "(3, 0)"),
-    (lambda: sensor_perturb(x, threshold=1.5), ValueError, "threshold must be from 0 to 1, got 1.5"),
+    (
+        lambda: sensor_perturb(x, threshold=1.5),
+        ValueError,
+        "threshold must be from 0 to 1, got 1.5",
+    ),
     (lambda: sensor_perturb(x, strength=-1), ValueError, "got -1"),
     (lambda: sensor_perturb(x, noise=float("nan")), ValueError, "got nan"),
     (lambda: sensor_perturb(x, noise="loud"), TypeError, "got str"),
@@ -82,6 +86,8 @@ def test_bare_ops(call):
 
 
 def test_numpy_scalars_are_numbers():
-    result = soft_kmeans(x, labels, x, steps=np.int64(1), scale=np.float32(1), num_classes=np.int8(3))
+    result = soft_kmeans(
+        x, labels, x, steps=np.int64(1), scale=np.float32(1), num_classes=np.int8(3)
+    )
     assert result.log_probs.shape == (3, 3)
     assert torch.equal(sensor_perturb(x, noise=np.float32(1), seed=np.uint64(2**63)), x)

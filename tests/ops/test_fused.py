@@ -75,7 +75,9 @@ def test_compiles_as_one_graph_for_any_size(case):
         inputs = case.inputs(grow=grow, requires_grad=True)
         actual, expected = compiled(*inputs), loss(case)(*inputs)
         torch.testing.assert_close(actual, expected)
-        torch.testing.assert_close(*(torch.autograd.grad(out, inputs) for out in (actual, expected)))
+        torch.testing.assert_close(
+            *(torch.autograd.grad(out, inputs) for out in (actual, expected))
+        )
 
 
 @pytest.mark.slow

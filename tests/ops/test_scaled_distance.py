@@ -43,7 +43,9 @@ def test_any_shape_layout_and_scale(device, seed):
     dtype = DTYPES[seed % 2]
     a, b, scales = random_case(seed, dtype, device)
     expected = in_float64(scaled_distance, a, b, **scales)
-    assert_rows_close(scaled_distance(a, b, **scales), expected, TOLERANCE[dtype] / 10, expected.amax(-1))
+    assert_rows_close(
+        scaled_distance(a, b, **scales), expected, TOLERANCE[dtype] / 10, expected.amax(-1)
+    )
 
 
 @pytest.mark.parametrize("seed", range(16))

@@ -26,7 +26,9 @@ def moved(scale, *to):
 def episode(device, ways=5, shots=5, queries=50, features=512, batch=(), gap=0.3):
     centres = gap * torch.randn(*batch, ways, features)
     labels, truth = torch.arange(ways).repeat(shots), torch.arange(queries) % ways
-    support, query = (centres[..., y, :] + torch.randn(*batch, len(y), features) for y in (labels, truth))
+    support, query = (
+        centres[..., y, :] + torch.randn(*batch, len(y), features) for y in (labels, truth)
+    )
     return support.to(device), labels.to(device), query.to(device)
 
 
@@ -161,7 +163,9 @@ def test_gradient_with_zero_rows_is_finite(device, metric):
     support[0] = query[0] = 0
     scale = moved(make_scale(metric, 20), device)
     result = soft_kmeans(support.requires_grad_(), labels, query.requires_grad_(), scale=scale)
-    assert all(g.isfinite().all() for g in torch.autograd.grad(result.log_probs.sum(), [support, query]))
+    assert all(
+        g.isfinite().all() for g in torch.autograd.grad(result.log_probs.sum(), [support, query])
+    )
 
 
 def test_log_probs_do_not_underflow(device):
@@ -217,7 +221,9 @@ def test_one_support_serves_many_episodes_and_paths_may_differ_in_width(device):
     result = soft_kmeans([support[0], support[0, :, :5]], labels, [query, query[..., :5]])
     expected = exact([support[0], support[0, :, :5]], labels, [query[2], query[2, :, :5]])
     assert [tuple(p.shape) for p in result.prototypes] == [(3, 5, 12), (3, 5, 5)]
-    torch.testing.assert_close(result.log_probs[2].cpu(), expected.log_probs.float(), rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(
+        result.log_probs[2].cpu(), expected.log_probs.float(), rtol=1e-4, atol=1e-4
+    )
 
 
 @every_metric

@@ -14,7 +14,9 @@ def check_against_float64(x, measure, **settings):
     actual = synchrony(x, measure, **settings)
     expected = in_float64(synchrony, x, measure, **settings)
     assert actual.dtype == x.dtype
-    torch.testing.assert_close(actual.cpu().double(), expected, rtol=0, atol=TOLERANCE[x.dtype] / 10)
+    torch.testing.assert_close(
+        actual.cpu().double(), expected, rtol=0, atol=TOLERANCE[x.dtype] / 10
+    )
 
 
 @every_measure

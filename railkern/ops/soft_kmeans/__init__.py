@@ -1,7 +1,7 @@
 """Class prototypes refined by the queries themselves."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -121,8 +121,8 @@ def soft_kmeans(
 
 def _paths(support: Paths, query: Paths) -> tuple[list[Tensor], list[Tensor], torch.dtype]:
     """One support and one query a path, alike in batch and dtype; and the dtype to return."""
-    supports = list(support) if isinstance(support, (list, tuple)) else [support]
-    queries = list(query) if isinstance(query, (list, tuple)) else [query]
+    supports: list[Any] = list(support) if isinstance(support, (list, tuple)) else [support]
+    queries: list[Any] = list(query) if isinstance(query, (list, tuple)) else [query]
     if isinstance(support, Tensor):
         supports *= len(queries)
     elif isinstance(query, Tensor):

@@ -82,7 +82,9 @@ def refine(
 
 
 def _check_values(labels: Tensor, query_weight: Tensor | None, classes: int) -> None:
-    _require(f"labels must be from -1 to {classes - 1}", labels, (labels < -1) | (labels >= classes))
+    _require(
+        f"labels must be from -1 to {classes - 1}", labels, (labels < -1) | (labels >= classes)
+    )
     if query_weight is not None:
         _require("query_weight must not be negative", query_weight, query_weight < 0)
 
@@ -90,7 +92,9 @@ def _check_values(labels: Tensor, query_weight: Tensor | None, classes: int) -> 
 def _require(rule: str, values: Tensor, wrong: Tensor) -> None:
     if torch.compiler.is_compiling():
         torch._assert_async(~wrong.any(), "a label is out of range or a query_weight is negative")
-    elif torch._C._are_functorch_transforms_active() and torch._C._functorch.is_batchedtensor(wrong):
+    elif torch._C._are_functorch_transforms_active() and torch._C._functorch.is_batchedtensor(
+        wrong
+    ):
         return  # vmap can neither read a value nor assert on one
     elif not values.is_cpu:
         torch._assert_async(~wrong.any(), rule)  # reading the value would stall the device

@@ -26,7 +26,9 @@ def synchrony(x: Tensor, weight: float, locking: bool) -> Tensor:
         if weight > 0:
             matrix = matrix + weight * _envelope_correlation(z.abs())
         if weight < 1:
-            matrix = matrix + (1 - weight) * (1 - _pair_means(_sine_of_gap, phasor)) * (live & live.mT)
+            matrix = matrix + (1 - weight) * (1 - _pair_means(_sine_of_gap, phasor)) * (
+                live & live.mT
+            )
     return torch.where(torch.eye(channels, dtype=torch.bool, device=x.device), 1, matrix)
 
 

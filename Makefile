@@ -1,0 +1,58 @@
+VENV ?= .venv
+BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest -q
+SOURCES := $(shell find csrc -name '*.cpp' -o -name '*.h')
+export RAILKERN_DATA ?= $(abspath $(wildcard ../shared/data))
+
+.PHONY: setup test demo lint format test-isas test-sanitized test-package bench
+
+setup: $(VENV)/.built
+
+$(VENV)/.tools:
+	python3 -m venv $(VENV)
+	$(BIN)/pip install -q torch==2.13.0 scikit-build-core pybind11 cmake ninja
+	touch $@
+
+$(VENV)/.built: $(VENV)/.tools pyproject.toml CMakeLists.txt $(SOURCES)
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pip install -q --no-build-isolation -e '.[dev]' \
+		-C build-dir=build/release -C cmake.define.RAILKERN_WERROR=ON
+	touch $@
+
+test: setup
+	OMP_NUM_THREADS=1 $(PYTEST) -n auto
+
+demo: setup
+	$(BIN)/railkern train cwru --window 243 --out demo/cwru.safetensors
+	$(BIN)/railkern evaluate demo/cwru.safetensors cwru --shots 1 --plot demo/confusion.png
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(SOURCES)
+
+format: $(VENV)/.tools
+	$(BIN)/ruff check -q --fix-only
+	$(BIN)/ruff format -q
+	$(BIN)/clang-format -i $(SOURCES)
+
+# `test` runs the widest kernels that the processor has; this runs the narrower ones.
+KERNEL_TESTS := tests/ops -m 'not slow' -k 'not reference'
+test-isas: setup
+	ATEN_CPU_CAPABILITY=default $(PYTEST) $(KERNEL_TESTS)
+	! grep -qs avx512 /proc/cpuinfo || ATEN_CPU_CAPABILITY=avx2 $(PYTEST) $(KERNEL_TESTS)
+
+test-sanitized: setup
+	$(BIN)/cmake -S . -B build/sanitized -DRAILKERN_SANITIZE=ON --log-level=WARNING \
+		-DPython_EXECUTABLE=$(abspath $(BIN))/python -Dpybind11_DIR=$$($(BIN)/pybind11-config --cmakedir)
+	$(BIN)/cmake --build build/sanitized -j $$(nproc) \
+		-t _cpu_$$($(BIN)/python -c 'from railkern.ops import native; print(native.INSTRUCTION_SET)')
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0 $(BIN)/python tests/run_sanitized.py build/sanitized $(KERNEL_TESTS)
+
+# Builds the sdist, a wheel from that, and runs the wheel away from the checkout.
+test-package: setup
+	BIN=$(abspath $(BIN)) bash tests/check_package.sh
+
+bench: setup
+	$(PYTEST) bench

@@ -1,0 +1,128 @@
+from typing import NamedTuple
+
+import pytest
+import torch
+
+import railkern
+from bench.rivals import numba_ops, torch_ops
+from bench.work import Shape, with_backward
+
+
+class Task(NamedTuple):
+    episodes: int = 1
+    ways: int = 5
+    shots: int = 5
+    queries: int = 50
+    features: int = 512
+    steps: int = 10
+
+    def __str__(self):
+        return "E{} K{} shots{} M{} D{} steps{}".format(*self)
+
+    def draw(self, *paths, dtype=torch.float32):
+        batch = (*paths, self.episodes) if self.episodes > 1 else paths
+        labels = torch.arange(self.ways).repeat(self.shots)
+        centres = torch.randn(*batch, self.ways, self.features, dtype=dtype)
+        rows = [centres[..., y, :] for y in (labels, torch.arange(self.queries) % self.ways)]
+        support, query = ((x + torch.randn_like(x)) * (2 / self.features) ** 0.5 for x in rows)
+        return support, labels, query
+
+
+TASKS = [Task(), Task(episodes=1000), Task(features=64), Task(episodes=200, features=64)]
+TASKS += [Task(shots=1, queries=75, features=16000), Task(queries=5000), Task(queries=500)]
+TASKS += [Task(queries=5000, features=64), Task(16, 20, 1, 300, 640), Task(64, 10, 5, 100, 1600, 3)]
+
+
+def kmeans(contender, task):
+    if contender == "railkern":
+        return lambda *episode: railkern.soft_kmeans(*episode, steps=task.steps)[0]
+    if "gram" in contender and task.queries > 1000:
+        pytest.skip("a Gram matrix of this size only loses")
+    run = torch_ops.soft_kmeans_by_gram if "gram" in contender else torch_ops.soft_kmeans
+    if contender == "numba":
+        run = numba_ops.soft_kmeans
+    elif "compiled" in contender:
+        run = torch_ops.compiled(run)
+    return lambda *episode: run(*episode, task.ways, task.steps)[0]
+
+
+RIVALS = ["eager", "compiled", "eager-gram", "compiled-gram"]
+
+
+def time_and_check(race, contender, task, dtype):
+    run, episode = kmeans(contender, task), task.draw(dtype=dtype)
+    result = race(lambda: run(*episode))
+    torch.testing.assert_close(result, kmeans("railkern", task)(*episode), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("contender", ["railkern", *RIVALS, "numba"])
+@pytest.mark.parametrize("task", TASKS, ids=str)
+def test_soft_kmeans(race, task, contender):
+    time_and_check(race, contender, task, torch.float32)
+
+
+@pytest.mark.parametrize("contender", ["railkern", *RIVALS, "numba"])
+@pytest.mark.parametrize("task", [Task(episodes=100)], ids=str)
+def test_soft_kmeans_float64(race, task, contender):
+    time_and_check(race, contender, task, torch.float64)
+
+
+@pytest.mark.parametrize("contender", ["railkern", *RIVALS])
+@pytest.mark.parametrize("task", [Task(episodes=100), Task(queries=5000, steps=3)], ids=str)
+def test_soft_kmeans_backward(race, task, contender):
+    run, (support, labels, query) = kmeans(contender, task), task.draw()
+    gradients = race(with_backward(lambda: run(support, labels, query), support, query))
+    assert all(gradient.isfinite().all() for gradient in gradients)
+
+
+@pytest.mark.parametrize("contender", ["railkern", "eager", "compiled"])
+@pytest.mark.parametrize("task", [Task(steps=1), Task(shots=1, features=8192, steps=1)], ids=str)
+@pytest.mark.parametrize("metric", ["InstanceScale", "PairScale"])
+def test_two_path_training(race, metric, task, contender):
+    scale, (support, labels, query) = getattr(railkern.nn, metric)(task.features), task.draw(2)
+    paths = [list(support.clone()), list(query.clone())]
+
+    def ours():
+        settings = {"steps": task.steps, "scale": scale, "num_classes": task.ways}
+        return railkern.soft_kmeans(paths[0], labels, paths[1], **settings).log_probs
+
+    run, leaves = ours, [*paths[0], *paths[1]]
+    if contender != "railkern":
+        rival = getattr(torch_ops, contender)(torch_ops.learned_soft_kmeans)
+        settings = (task.ways, task.steps, tuple(scale.weights()), scale.pairwise)
+        run, leaves = lambda: rival(support, labels, query, *settings), [support, query]
+    race(with_backward(run, *leaves, *scale.parameters()))
+    torch.testing.assert_close(run(), ours(), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("contender", ["railkern", "eager", "compiled"])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        Shape(1, 50, 5, 512),
+        Shape(1000, 50, 5, 512),
+        Shape(1, 5000, 20, 64),
+        Shape(1, 1000, 1000, 512),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("direction", ["forward", "backward"])
+def test_scaled_distance(race, direction, shape, contender):
+    batch, rows, columns, features = shape
+    inputs = [torch.randn(batch, count, features) for count in (rows, columns)]
+    inputs += [torch.rand(batch, count) + 0.5 for count in (rows, columns)]
+
+    def ours(a, b, a_scale, b_scale):
+        return railkern.scaled_distance(a, b, a_scale=a_scale, b_scale=b_scale)
+
+    run = (
+        ours
+        if contender == "railkern"
+        else getattr(torch_ops, contender)(torch_ops.scaled_distance)
+    )
+    race(
+        with_backward(lambda: run(*inputs), *inputs)
+        if direction == "backward"
+        else lambda: run(*inputs)
+    )
+    torch.testing.assert_close(run(*inputs), ours(*inputs), rtol=1e-3, atol=1e-3)

@@ -1,0 +1,1 @@
+"""The strongest alternatives that we could write without a kernel of our own."""

@@ -1,0 +1,3 @@
+from railkern.cli import main
+
+raise SystemExit(main())

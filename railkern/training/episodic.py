@@ -1,0 +1,90 @@
+"""Training SPI-MCL on episodes."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, nll_loss
+
+from railkern.data.episodes import EpisodeSampler
+from railkern.data.windows import Windows
+from railkern.models import SPIMCLConfig, TrainedModel
+from railkern.ops.arguments import check_count, check_number
+from railkern.training.loop import optimise
+from railkern.training.seeding import seeded
+
+
+@dataclass(frozen=True)
+class EpisodicSettings:
+    """How to train. ``docs/spi-mcl.md`` shows how the defaults were chosen.
+
+    Attributes:
+        all_class_weight: Of a cross-entropy over all training classes, beside the episode's loss.
+        loss_on_mean: Put the episode's loss on the paths' mean confidence, not on the clean path.
+    """
+
+    episodes: int = 6000
+    ways: int = 5
+    shots: int = 1
+    queries: int = 10
+    learning_rate: float = 3e-3
+    all_class_weight: float = 1.0
+    loss_on_mean: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_count("episodes", self.episodes, low=1)
+        check_count("seed", self.seed, low=0)
+        check_number("learning_rate", self.learning_rate)
+        check_number("all_class_weight", self.all_class_weight)
+
+
+def train(
+    windows: Windows,
+    config: SPIMCLConfig | None = None,
+    settings: EpisodicSettings | None = None,
+    *,
+    device: torch.device | str = "cpu",
+    checkpoint: Path | None = None,
+    progress: bool = False,
+) -> TrainedModel:
+    """Train a new model on these windows' classes, or resume from ``checkpoint`` if it exists."""
+    config, settings = config or SPIMCLConfig(), settings or EpisodicSettings()
+    sampler = EpisodeSampler(windows, settings.ways, settings.shots, settings.queries)
+    with seeded(settings.seed):
+        network = config.build(len(windows.channels), windows.length, windows.sample())
+        head = nn.Linear(config.features(windows.length), len(windows.classes))
+    record = training_record(windows, settings)
+    model = TrainedModel(network, config, windows.channels, windows.fs, windows.length, record)
+
+    def next_loss() -> Tensor:
+        episode = sampler.sample(1)
+        index, count = torch.cat([episode.support[0], episode.query[0]]), episode.support.numel()
+        shift = int(torch.randint(windows.length, ()))
+        paths = network.embed(windows.shifted(index, shift).to(device))
+        support, query = zip(*(path.tensor_split([count]) for path in paths), strict=True)
+        result = network.classify(
+            support, episode.support_labels.to(device), query, num_classes=settings.ways
+        )
+        log_probs = result.log_probs if settings.loss_on_mean else result.path_log_probs[0]
+        classes = windows.labels[index].repeat(len(paths)).to(device)
+        all_class_loss = cross_entropy(head(torch.cat(paths)), classes)
+        episode_loss = nll_loss(log_probs, episode.query_labels.to(device))
+        return episode_loss + settings.all_class_weight * all_class_loss
+
+    optimise(
+        nn.ModuleDict({"network": network, "head": head}).to(device),
+        next_loss,
+        steps=settings.episodes,
+        learning_rate=settings.learning_rate,
+        seed=settings.seed,
+        identity=model.header(),
+        checkpoint=checkpoint,
+        progress=progress,
+    )
+    return model
+
+
+def training_record(windows: Windows, settings: EpisodicSettings) -> dict[str, object]:
+    return asdict(settings) | {"classes": len(windows.classes), "data": windows.fingerprint()}

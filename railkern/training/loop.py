@@ -1,0 +1,73 @@
+"""An optimiser loop that survives being killed."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from tqdm.auto import tqdm
+
+from railkern.training.checkpoint import Checkpoint
+from railkern.training.seeding import seeded
+
+CHECKPOINT_SECONDS = 3.0
+
+
+def optimise(
+    module: nn.Module,
+    next_loss: Callable[[], Tensor],
+    *,
+    steps: int,
+    learning_rate: float,
+    seed: int,
+    identity: dict[str, Any],
+    checkpoint: Path | None = None,
+    progress: bool = False,
+) -> None:
+    """Minimise a loss with AdamW on a one-cycle schedule.
+
+    Each step's randomness depends on the seed and its number alone, so a resumed run ends with
+    the weights that an unbroken one would have.
+
+    Args:
+        module: Holds every parameter and buffer that training changes.
+        next_loss: Draws a batch from torch's global generator, and returns its loss.
+        identity: What defines this run. A checkpoint from any other is refused.
+        checkpoint: Where progress is kept, and resumed from. The caller removes it.
+    """
+    optimiser = torch.optim.AdamW(module.parameters(), learning_rate, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, learning_rate, steps)
+    store = Checkpoint(checkpoint, identity, module, optimiser) if checkpoint else None
+    done = store.restore() if store else 0
+    if done:
+        schedule = torch.optim.lr_scheduler.OneCycleLR(
+            optimiser, learning_rate, steps, last_epoch=done - 1
+        )
+
+    module.train()
+    saved_at, recent = time.monotonic(), []
+    title = "resuming" if done else "training"
+    with tqdm(
+        desc=title, total=steps, initial=done, unit="step", disable=not progress, mininterval=0.5
+    ) as bar:
+        for step in range(done, steps):
+            with seeded(seed, step + 1):
+                loss = next_loss()
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            schedule.step()
+            recent.append(loss.detach())
+            bar.update()
+            if time.monotonic() - saved_at < CHECKPOINT_SECONDS and step + 1 < steps:
+                continue
+            mean_loss = torch.stack(recent).mean().item()
+            if not all(weight.isfinite().all() for weight in module.parameters()):
+                raise FloatingPointError(f"training diverged by step {step + 1}: loss {mean_loss}")
+            bar.set_postfix(loss=f"{mean_loss:.3f}")
+            if store:
+                store.save(step + 1)
+            saved_at, recent = time.monotonic(), []
+    module.eval()

@@ -1,0 +1,96 @@
+import json
+import subprocess
+import sys
+import time
+
+import pytest
+
+from railkern.cli import main
+from railkern.data.datasets import DATASETS, Dataset
+from railkern.data.variants import swapped
+from railkern.models import TrainedModel
+from tests.machines import tones
+
+
+@pytest.fixture
+def railkern(tmp_path, monkeypatch, capsys):
+    """Runs a command in a folder of its own, with a made-up data set called toy."""
+    seen, unseen = tones(), tones(5, first=6)
+    toy = Dataset(lambda: seen, lambda: unseen, lambda real: real + swapped(real), window=32)
+    monkeypatch.setitem(DATASETS, "toy", toy)
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, status=0):
+        assert main(command.split()) == status
+        return capsys.readouterr()[status != 0]
+
+    return run
+
+
+TRAIN = "train toy --out new/model --episodes 3 --width 2"
+
+
+def test_train_then_evaluate(railkern, tmp_path):
+    railkern(f"{TRAIN} --ways 3 --scale pair --no-mp")
+    model = TrainedModel.load("new/model")
+    assert (model.training["ways"], model.config.scale, model.config.model_perturb) == (
+        3,
+        "pair",
+        False,
+    )
+    assert [path.name for path in (tmp_path / "new").iterdir()] == ["model"]
+
+    report = json.loads(railkern("evaluate new/model toy --shots 2 --episodes 20 --json"))
+    table = railkern("evaluate new/model toy --shots 2 --episodes 20 --plot confusion.png")
+    assert f"{report['accuracy']:.2%}" in table.splitlines()[2]
+    assert f"{report['baseline']['accuracy']:.2%}" in table.splitlines()[3]
+    assert report["baseline"]["accuracy"] > 0.8
+    assert (tmp_path / "confusion.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_an_existing_file_is_replaced_only_on_request(railkern, tmp_path):
+    railkern(TRAIN)
+    before = (tmp_path / "new/model").read_bytes()
+    assert "already trained" in railkern(TRAIN)
+    assert "seed 0, not 1" in railkern(f"{TRAIN} --seed 1", status=1)
+    assert (tmp_path / "new/model").read_bytes() == before
+    railkern(f"{TRAIN} --seed 1 --force")
+    assert TrainedModel.load("new/model").training["seed"] == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (f"{TRAIN} --window 0", "window must be at least 1, got 0"),
+        (f"{TRAIN} --window 5000", "fewer than one window of 5000"),
+        (f"{TRAIN} --ways 99", "need 99 classes"),
+        (f"{TRAIN} --seed -1", "got -1"),
+        (f"{TRAIN} --device abacus", "cannot use device 'abacus'"),
+        ("train toy --out .", "is a folder"),
+        ("evaluate absent toy", "no railkern model file at absent"),
+    ],
+)
+def test_errors_are_one_line(railkern, command, message):
+    (line,) = railkern(command, status=1).splitlines()
+    assert message in line
+
+
+@pytest.mark.slow
+def test_a_killed_run_on_real_bearings_resumes_and_beats_the_baseline(real_data, tmp_path):
+    model, checkpoint = tmp_path / "model", tmp_path / "model.checkpoint"
+    program = [sys.executable, "-m", "railkern"]
+    train = [*program, "train", "cwru", "--out", model, "--episodes", "700", "--width", "8"]
+    with subprocess.Popen(train, stderr=subprocess.DEVNULL) as process:
+        while not checkpoint.exists() and process.poll() is None:
+            time.sleep(0.05)
+        process.kill()
+    assert "resuming" in subprocess.run(train, check=True, capture_output=True, text=True).stderr
+    assert not checkpoint.exists()
+    report = json.loads(subprocess.check_output([*program, "evaluate", model, "cwru", "--json"]))
+    assert report["accuracy"] > report["baseline"]["accuracy"] > 0.85
+
+
+def test_importing_the_package_loads_only_the_ops():
+    code = "import railkern, sys, torch; torch.ops.railkern.synchrony; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"scipy", "matplotlib", "pooch", "safetensors", "railkern.cli"} & set(loaded)

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+import scipy.signal
+import torch
+
+from railkern import sensor_perturb
+from railkern.nn import InstanceScale, LogSpectrum, PairScale, ResNet12, SensorPerturb, Standardize
+
+
+def test_sensor_perturb_acts_in_eval_mode():
+    x, layer = torch.randn(3, 50), SensorPerturb(0.5, 2, 0).eval()
+    assert torch.equal(layer(x, 7), sensor_perturb(x, threshold=0.5, strength=2, noise=0, seed=7))
+    assert not torch.equal(layer(x), layer(x))
+
+
+def test_bad_settings_fail_when_the_layer_is_made():
+    with pytest.raises(ValueError, match="got 2"):
+        SensorPerturb(threshold=2)
+    with pytest.raises(ValueError, match="got 0"):
+        InstanceScale(0)
+
+
+def test_scales_start_near_a_quarter():
+    x = torch.randn(40, 64)
+    for g in (InstanceScale(64)(x), PairScale(64)(x, x[:5])):
+        assert 0.2 < g.min() < g.max() < 0.3
+
+
+def test_a_pair_scale_is_an_instance_scale_of_the_pair():
+    pair, instance = PairScale(6), InstanceScale(12)
+    instance.load_state_dict(pair.state_dict())
+    query, prototypes = torch.randn(4, 6), torch.randn(3, 6)
+    torch.testing.assert_close(
+        pair(query, prototypes)[2, 1], instance(torch.cat([query[2], prototypes[1]]))
+    )
+
+
+@pytest.mark.parametrize("length", [1, 2, 16, 17, 122, 243])
+def test_resnet_shape(length):
+    features = ResNet12(3, width=4)(torch.randn(2, 3, length))
+    assert features.shape == (2, 32, -(-length // 16))
+    assert features[0].numel() == ResNet12.features(4, length)
+
+
+def test_resnet_has_twelve_convolutions_in_its_branches():
+    convolutions = [m for m in ResNet12(58).modules() if isinstance(m, torch.nn.Conv1d)]
+    widths = [conv.out_channels for conv in convolutions if conv.kernel_size == (3,)]
+    assert widths == [64] * 3 + [128] * 3 + [256] * 3 + [512] * 3
+
+
+def test_dropping_leaves_only_the_last_branch_unused():
+    network = ResNet12(2, width=2)
+    network(torch.randn(4, 2, 40), drop_last=True).sum().backward()
+    unused = {id(weight) for weight in network.parameters() if weight.grad is None}
+    assert unused == {id(weight) for weight in network.last_block.branch.parameters()}
+
+
+def test_resnet_names_a_wrong_shape():
+    with pytest.raises(ValueError, match=r"got \(4, 3, 40\)"):
+        ResNet12(2)(torch.randn(4, 3, 40))
+
+
+def test_standardize_ignores_offsets_and_keeps_dead_channels_finite():
+    x = torch.randn(500, 3, 64) * torch.tensor([[1e-6], [1e4], [0]]) + torch.tensor(
+        [[1e-4], [0], [5]]
+    )
+    y = Standardize(3).fit(x)(x)
+    assert y.square().mean((0, 2)).tolist() == pytest.approx([1, 1, 0], abs=1e-3)
+
+
+@pytest.mark.parametrize("length", [1, 64, 243])
+def test_log_spectrum(length):
+    x = torch.randn(3, length, dtype=torch.float64)
+    expected = np.log(abs(np.fft.rfft(x.numpy() * scipy.signal.windows.cosine(length))) + 1e-3)
+    np.testing.assert_allclose(LogSpectrum()(x), expected, atol=1e-10)
