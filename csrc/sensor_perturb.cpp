@@ -40,13 +40,17 @@ class Perturber {
       });
     }
     fft_->inverse(rows);
+    const Index next_batch = rows * length_ * sizeof(T);
     for (Index r = 0; r < rows; ++r) {
       const T *x = in_.x + (first + r) * length_, *change = fft_->signal[r];
       const T* draws = noise_draws_.of_row(first + r);
-      const T size = centrings_[r].size, unit = T(1) / length_, hiss = noise_ * rows_[r].std;
+      const T size = batch_.centring[r].size, unit = T(1) / length_, hiss = noise_ * rows_[r].std;
       T* y = out + (first + r) * length_;
-      each_vector<T>(length_,
-                     [=](auto v) { v.set(y, v(x) + size * (unit * v(change) + hiss * v(draws))); });
+      each_vector<T>(length_, [=](auto v) {
+        prefetch(x + v.at, next_batch);
+        prefetch(y + v.at, next_batch);
+        v.set(y, v(x) + size * (unit * v(change) + hiss * v(draws)));
+      });
     }
   }
 
@@ -54,19 +58,18 @@ class Perturber {
     if (!d_fft_) d_fft_ = RealFft<T>::make(length_, in_.rows);
     const Matrix<const T> d_y{d_out + first * length_, length_};
     analyse(first, rows);
-    Centring<T> d_centrings[kLanes<T>];
-    centre_rows(d_y, rows, length_, d_fft_->signal, d_centrings);
-    d_fft_->forward(rows);
+    Batch<T> d_batch{d_y, rows, length_};
+    d_fft_->forward(d_batch.centre());
     for (Index r = 0; r < rows; ++r) pull_back_spectrum(r, bin_draws_.of_row(first + r));
     d_fft_->inverse(rows);
 
     for (Index r = 0; r < rows; ++r) {
       const T *x = in_.x + (first + r) * length_, *through_bins = d_fft_->signal[r];
       const Row row = rows_[r];
-      const Centring<T> centring = centrings_[r];
+      const Centring<T> centring = batch_.centring[r];
       const T d_std = noise_ * dot(d_y[r], noise_draws_.of_row(first + r), length_);
       const T slope = row.std == 0 ? 0 : d_std / (length_ * row.std);
-      const T size = d_centrings[r].size / length_;
+      const T size = d_batch.centring[r].size / length_;
       T* d_row = d_x + (first + r) * length_;
       each_vector<T>(length_, [&](auto v) {
         const Vec<T> deviation = centring.apply(v(x)) - row.offset;
@@ -84,9 +87,8 @@ class Perturber {
   // Leaves the spectra in fft_, without bin 0, and fills amplitudes_ and rows_.
   void analyse(Index first, Index rows) {
     RealFft<T>& fft = *fft_;
-    centre_rows<T>({in_.x + first * length_, length_}, rows, length_, fft.signal, centrings_);
-    for (Index r = 0; r < rows; ++r) rows_[r].std = dot(fft.signal[r], fft.signal[r], length_);
-    fft.forward(rows);
+    batch_ = {{in_.x + first * length_, length_}, rows, length_};
+    fft.forward(batch_.centre());
 
     for (Index r = 0; r < rows; ++r) {
       const T *re = fft.re[r] + 1, *im = fft.im[r] + 1;
@@ -108,7 +110,9 @@ class Perturber {
           sum<T>(bins_, [=](auto v) { return (v(amplitude) - mean) * (v(amplitude) - mean); });
       row.amplitude_std = std::sqrt(squares / bins_);
       row.offset = fft.re[r][0] / length_;
-      row.std = std::sqrt(std::max<T>(row.std / length_ - row.offset * row.offset, 0));
+      // By Parseval's theorem. The last bin of an even length has no conjugate.
+      const T last = length_ % 2 ? 0 : amplitude[bins_ - 1];
+      row.std = std::sqrt(2 * (squares + bins_ * mean * mean) - last * last) / length_;
       fft.re[r][0] = fft.im[r][0] = 0;
     }
   }
@@ -155,7 +159,7 @@ class Perturber {
   std::unique_ptr<RealFft<T>> fft_, d_fft_;
   Grid<T> amplitudes_;
   NormalDraws<T> bin_draws_, noise_draws_;
-  Centring<T> centrings_[kLanes<T>];
+  Batch<T> batch_;
   Row rows_[kLanes<T>];
 };
 

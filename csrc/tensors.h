@@ -22,8 +22,8 @@ struct Torch {
 
   const py::handle shape = name("shape"), dtype = name("dtype"), is_cpu = name("is_cpu"),
                    numel = name("numel"), data_ptr = name("data_ptr"),
-                   contiguous = name("contiguous"), resolve_neg = name("resolve_neg"),
-                   resolve_conj = name("resolve_conj");
+                   contiguous = name("contiguous"), is_neg = name("is_neg"),
+                   resolve_neg = name("resolve_neg"), resolve_conj = name("resolve_conj");
   const py::handle float32 = member("float32"), float64 = member("float64"),
                    complex64 = member("complex64"), complex128 = member("complex128"),
                    int64 = member("int64"), get_num_threads = member("get_num_threads");
@@ -52,6 +52,8 @@ struct Shape {
 // Checks the tensors of one call, and keeps contiguous copies alive where they are needed.
 class Tensors {
  public:
+  Tensors() { kept_.reserve(32); }
+
   template <class T>
   Batched<T> batched(py::handle tensor, Index batch, Index size) {
     if (tensor.is_none()) return {};
@@ -96,11 +98,10 @@ class Tensors {
                                         tensor.attr("device")));
     }
     py::object dense = call(tensor, torch->contiguous);
-    if (std::is_const_v<T>) {
-      dense = call(dense, torch->resolve_neg);
-    } else if (!dense.is(tensor)) {
+    if (!std::is_const_v<T> && !dense.is(tensor))
       throw py::value_error("an output must be contiguous");
-    }
+    if (std::is_const_v<T> && py::bool_(call(dense, torch->is_neg)))
+      dense = call(dense, torch->resolve_neg);
     const auto address = call(dense, torch->data_ptr).cast<std::uintptr_t>();
     if (count && !address) throw py::value_error("got a tensor whose storage has been freed");
     kept_.push_back(std::move(dense));

@@ -35,7 +35,9 @@ TASKS += [Task(queries=5000, features=64), Task(16, 20, 1, 300, 640), Task(64, 1
 
 def kmeans(contender, task):
     if contender == "railkern":
-        return lambda *episode: railkern.soft_kmeans(*episode, steps=task.steps)[0]
+        return lambda *episode: railkern.soft_kmeans(
+            *episode, steps=task.steps, num_classes=task.ways
+        )[0]
     if "gram" in contender and task.queries > 1000:
         pytest.skip("a Gram matrix of this size only loses")
     run = torch_ops.soft_kmeans_by_gram if "gram" in contender else torch_ops.soft_kmeans

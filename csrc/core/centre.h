@@ -8,13 +8,13 @@
 
 namespace railkern {
 
-// Describes x = mean + size * (centred row).
+// Describes x = mean + size * (centred row). The default changes nothing.
 template <class T>
 struct Centring {
-  T mean, size;
+  T mean = 0, size = 1, shrink = 1;
 
   // Exactly 0 for a constant row. The mean's own rounding leaves a small offset.
-  Vec<T> apply(Vec<T> x) const { return (x - mean) * (1 / size); }
+  RAILKERN_INLINE Vec<T> apply(Vec<T> x) const { return (x - mean) * shrink; }
 };
 
 template <class T>
@@ -29,17 +29,25 @@ RAILKERN_INLINE Centring<T> measure_row(const T* x, Index length) {
   // A power of two, so that scaling is exact.
   const auto exponent = std::bit_cast<Unsigned<T>>(std::numeric_limits<T>::infinity());
   const T size = std::bit_cast<T>(std::bit_cast<Unsigned<T>>(max_lanes(reach)) & exponent);
-  return {first + total / length, size};
+  return {first + total / length, size, 1 / size};
 }
 
-// Centres `count` rows at a time, because one row's chain of reductions leaves the core idle.
+// Up to one row a lane, which are centred as they are read.
 template <class T>
-void centre_rows(Matrix<const T> x, Index count, Index length, Matrix<T> out, Centring<T>* found) {
-  for (Index r = 0; r < count; ++r) found[r] = measure_row(x[r], length);
-  for (Index r = 0; r < count; ++r) {
-    const Centring<T> centring = found[r];
-    each_vector<T>(length, [&](auto v) { v.set(out[r], centring.apply(v(x[r]))); });
+struct Batch {
+  Matrix<const T> x;
+  Index count, length;
+  Centring<T> centring[kLanes<T>];
+
+  Batch(Matrix<const T> x = {}, Index count = 0, Index length = 0)
+      : x(x), count(count), length(length) {}
+
+  Batch& centre() {
+    for (Index r = 0; r < count; ++r) centring[r] = measure_row(x[r], length);
+    return *this;
   }
-}
+
+  RAILKERN_INLINE Vec<T> at(Index r, auto v) const { return centring[r].apply(v(x[r])); }
+};
 
 }  // namespace railkern

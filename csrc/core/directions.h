@@ -41,6 +41,7 @@ class Directions {
     norm[r] = normalise_ ? norm_of(x) : 1;
     const T shrink = 1 / norm[r];
     square[r] = sum<T>(features_, [=](auto v) {
+      prefetch(x + v.at, 8192);  // or memory would idle in the pause between rows
       const Vec<T> offset = multiply_subtract(v(x), shrink, v(origin));
       v.set(z, offset);
       return offset * offset;

@@ -12,17 +12,19 @@ struct Product {
 
 constexpr int kTileRows = 6, kTileVectors = kRegisters / 8;
 
-// R rows of the output, over the C vectors that start at v.
+// R rows of the output, over the C vectors that end with `last`.
 template <int R, int C, class T, class Position>
-RAILKERN_INLINE void combine_tile(Coefficients<T> a, Rows<T> b, Matrix<T> out, Position v,
+RAILKERN_INLINE void combine_tile(Coefficients<T> a, Rows<T> b, Matrix<T> out, Position last,
                                   Into into) {
+  const auto at = [=](int c)
+                      RAILKERN_LAMBDA { return Whole<T>{last.at - (C - 1 - c) * kLanes<T>}; };
   Vec<T> sums[R * C];
   RAILKERN_UNROLL
   for (auto& sum : sums) sum = Vec<T>{};
   for (Index j = 0; j < b.count; ++j) {
     Vec<T> right[C];
     RAILKERN_UNROLL
-    for (int c = 0; c < C; ++c) right[c] = v(b.matrix[j] + c * kLanes<T>);
+    for (int c = 0; c < C; ++c) right[c] = c + 1 < C ? at(c)(b.matrix[j]) : last(b.matrix[j]);
     RAILKERN_UNROLL
     for (int r = 0; r < R; ++r) {
       const T factor = a.data[r * a.row_stride + j * a.column_stride];
@@ -32,8 +34,10 @@ RAILKERN_INLINE void combine_tile(Coefficients<T> a, Rows<T> b, Matrix<T> out, P
   }
   RAILKERN_UNROLL
   for (int i = 0; i < R * C; ++i) {
-    T* to = out[i / C] + i % C * kLanes<T>;
-    v.set(to, into == Into::kAdd ? v(to) + sums[i] : sums[i]);
+    const auto write = [&](auto v) RAILKERN_LAMBDA {
+      v.set(out[i / C], into == Into::kAdd ? v(out[i / C]) + sums[i] : sums[i]);
+    };
+    i % C + 1 < C ? write(at(i % C)) : write(last);
   }
 }
 
@@ -43,14 +47,32 @@ __attribute__((noinline)) void combine_strip(Coefficients<T> a, Rows<T> b, Matri
   constexpr Index lanes = kLanes<T>;
   Index at = begin;
   for (; at + kTileVectors * lanes <= end; at += kTileVectors * lanes) {
-    combine_tile<R, kTileVectors>(a, b, out, Whole<T>{at}, into);
+    combine_tile<R, kTileVectors>(a, b, out, Whole<T>{at + (kTileVectors - 1) * lanes}, into);
   }
-  if (at + 2 * lanes <= end) {
-    combine_tile<R, 2>(a, b, out, Whole<T>{at}, into);
-    at += 2 * lanes;
-  }
-  for (; at < end; at += lanes) {
-    combine_tile<R, 1>(a, b, out, Tail<T>{at, int(std::min(lanes, end - at))}, into);
+  each_row_tile<kTileVectors>(
+      0, ceil_div(end - at, lanes), [&](Index, auto vectors) RAILKERN_LAMBDA {
+        const Index last = at + (vectors - 1) * lanes;
+        combine_tile<R, vectors()>(a, b, out, Tail<T>{last, int(end - last)}, into);
+      });
+}
+
+// For a small result of very many rows, which threads can share only in fixed segments.
+constexpr Index kSegment = 512;
+template <class T>
+void combine_in_segments(Coefficients<T> a, Rows<T> b, Index length, Matrix<T> out, int threads,
+                         Into into) {
+  const Index segments = b.count / kSegment;
+  const Grid<T> partial(segments * a.rows, length);
+  parallel_ranges(segments, threads, [&](Index begin, Index end) {
+    for (Index s = begin; s < end; ++s) {
+      const Index first = b.count * s / segments, last = b.count * (s + 1) / segments;
+      combine_rows(a.from(0, first), {b.matrix.from(first), last - first}, length,
+                   partial.from(s * a.rows), 1);
+    }
+  });
+  for (Index i = 0; i < a.rows; ++i) {
+    if (into == Into::kReplace) std::fill_n(out[i], length, 0);
+    for (Index s = 0; s < segments; ++s) add_scaled<T>(out[i], 1, partial[s * a.rows + i], length);
   }
 }
 
@@ -71,17 +93,17 @@ void combine_rows(Coefficients<T> a, Rows<T> b, Index length, Matrix<T> out, int
       const Rows<T> panel{b.matrix.from(j), std::min(kDepth, b.count - j)};
       for (Index begin = left; begin < right; begin += kWidth) {
         each_row_tile<kTileRows>(top, bottom, [&](Index i, auto rows) {
-          Coefficients<T> part = a;
-          part.data += i * a.row_stride + j * a.column_stride;
-          combine_strip<rows()>(part, panel, out.from(i), begin, std::min(begin + kWidth, right),
-                                j ? Into::kAdd : into);
+          combine_strip<rows()>(a.from(i, j), panel, out.from(i), begin,
+                                std::min(begin + kWidth, right), j ? Into::kAdd : into);
         });
       }
     }
   };
 
   threads = threads_for(double(a.rows) * b.count * length, threads);
-  if (a.rows > length / 4) {
+  if (b.count > 2 * kSegment && a.rows <= kSegment / 16) {
+    combine_in_segments(a, b, length, out, threads, into);
+  } else if (a.rows > length / 4) {
     constexpr Index kHeight = 96;
     parallel_ranges(a.rows, threads, [&](Index top, Index bottom) {
       for (; top < bottom; top += kHeight)

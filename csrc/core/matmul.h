@@ -16,6 +16,11 @@ template <class T>
 struct Coefficients {
   const T* data;
   Index rows, row_stride, column_stride;
+
+  Coefficients from(Index row, Index column) const {
+    return {data + row * row_stride + column * column_stride, rows - row, row_stride,
+            column_stride};
+  }
 };
 template <class T>
 Coefficients<std::remove_const_t<T>> as_is(Matrix<T> matrix, Index rows) {

@@ -2,6 +2,10 @@
 
 #include <array>
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
 namespace railkern {
 namespace {
 
@@ -28,23 +32,36 @@ struct Pool {
     }
   }
 };
-thread_local Pool pool;
+thread_local Pool this_threads_pool;
 
 int size_class(std::size_t bytes) { return std::bit_width((bytes - 1) | 63); }
+
+void* allocate(std::size_t bytes) {
+  void* block = ::operator new(bytes, kAlignment);
+#ifdef __linux__
+  // Huge pages are far quicker to fault in. If the advice is refused, nothing is lost.
+  constexpr std::uintptr_t kPage = 4096;
+  const std::uintptr_t start = (std::uintptr_t(block) + kPage - 1) & ~(kPage - 1);
+  if (bytes >= 4 << 20) madvise(reinterpret_cast<void*>(start), bytes - kPage, MADV_HUGEPAGE);
+#endif
+  return block;
+}
 
 }  // namespace
 
 void* acquire_block(std::size_t bytes) {
-  if (bytes > kKeptBytes) return ::operator new(bytes, kAlignment);
+  if (bytes > kKeptBytes) return allocate(bytes);
   const std::size_t size = std::size_t{1} << size_class(bytes);
+  Pool& pool = this_threads_pool;
   Pool::Block*& head = pool.lists[size_class(bytes)];
-  if (!head) return ::operator new(size, kAlignment);
+  if (!head) return allocate(size);
   pool.bytes -= size;
   return std::exchange(head, head->next);
 }
 
 void release_block(void* block, std::size_t bytes) noexcept {
   const std::size_t size = std::size_t{1} << size_class(bytes);
+  Pool& pool = this_threads_pool;
   if (pool.bytes + size > kKeptBytes) return ::operator delete(block, kAlignment);
   Pool::Block*& head = pool.lists[size_class(bytes)];
   head = new (block) Pool::Block{head};

@@ -20,12 +20,19 @@ struct Rows {
 
 enum class Pairs { kAll, kUpper };  // kUpper may leave out any entry below the diagonal
 
-// Calls body(row, count) on tiles of at most Most rows, all of nearly the same size. The count
-// arrives as a type, so that the body's accumulators can be registers.
+// Calls body(row, count) on tiles of at most Most rows. The count arrives as a type, so that the
+// body's accumulators can be registers. The first three tiles share any shortfall: none is then
+// tiny, and the tiles of a triangle end flush with its edge.
 template <int Most, class Body>
 RAILKERN_INLINE void each_row_tile(Index begin, Index end, Body body) {
-  for (Index tiles = ceil_div(end - begin, Most); tiles > 0; --tiles) {
-    const int rows = end - begin > 3 * Most ? Most : int(ceil_div(end - begin, tiles));
+  const Index tiles = ceil_div(end - begin, Most);
+  int shortfall = int(tiles * Most - (end - begin));
+  for (int sharing = int(std::min<Index>(tiles, 3)); begin < end; --sharing) {
+    const int share = sharing == 3   ? (shortfall + 2) / 3
+                      : sharing == 2 ? (shortfall + 1) / 2
+                                     : shortfall;
+    const int rows = Most - share;
+    shortfall -= share;
     [&]<int... I>(std::integer_sequence<int, I...>) RAILKERN_LAMBDA {
       ((rows == I + 1 ? body(begin, std::integral_constant<int, I + 1>{}) : void()), ...);
     }(std::make_integer_sequence<int, Most>{});
@@ -84,26 +91,31 @@ void reduce_pairs(Term term, Rows<T> a, Rows<T> b, Index length, Pairs pairs,
                   std::array<Matrix<T>, Term::kSums> out, int threads) {
   // A strip of a stays in the first-level cache, and a block of b in the second.
   constexpr Index chunk = 4096 / sizeof(T) / std::bit_ceil(unsigned(Term::kPlanes + 1) / 2);
-  const Index block = a.count * b.count > 128 * 128 ? 96 : 24;
+  const double work = double(a.count) * b.count * (length * Term::kPlanes + 4 * kLanes<T>);
+  const bool upper = pairs == Pairs::kUpper;
+  threads = threads_for(upper ? work / 2 : work, threads);
+  const Index side = std::max({a.count, b.count, Index{1}});
+  const Index block = std::min<Index>(96, round_up(ceil_div(side, threads), 12));
   const Index across = ceil_div(b.count, block), blocks = ceil_div(a.count, block) * across;
-  const double work = double(a.count) * b.count * length * Term::kPlanes;
-  threads = threads_for(pairs == Pairs::kUpper ? work / 2 : work, threads);
 
-  // Blocks are dealt out in turn, which balances a triangle too.
-  parallel_ranges(threads, threads, [&](Index thread, Index) {
-    for (Index index = 0, dealt = 0; index < blocks; ++index) {
-      const Index top = index / across * block, left = index % across * block;
-      if ((pairs == Pairs::kUpper && left < top) || dealt++ % threads != thread) continue;
-      const Index bottom = std::min(top + block, a.count), right = std::min(left + block, b.count);
-      for (Index begin = 0; begin == 0 || begin < length; begin += chunk) {
-        each_row_tile<Term::kRows>(top, bottom, [&](Index i, auto rows) {
-          auto strip = out;
-          for (auto& sums : strip) sums = sums.from(i);
-          const Index first = pairs == Pairs::kUpper ? std::max(left, i) : left;
-          detail::reduce_strip<rows()>(term, a.matrix.from(i), b.matrix, first, right, begin,
-                                       std::min(begin + chunk, length), strip);
-        });
-      }
+  const auto reduce_block = [&](Index index) {
+    const Index top = index / across * block, left = index % across * block;
+    const Index bottom = std::min(top + block, a.count), right = std::min(left + block, b.count);
+    for (Index begin = 0; begin == 0 || begin < length; begin += chunk) {
+      each_row_tile<Term::kRows>(top, bottom, [&](Index i, auto rows) {
+        auto strip = out;
+        for (auto& sums : strip) sums = sums.from(i);
+        detail::reduce_strip<rows()>(term, a.matrix.from(i), b.matrix,
+                                     upper ? std::max(left, i) : left, right, begin,
+                                     std::min(begin + chunk, length), strip);
+      });
+    }
+  };
+  parallel_ranges(upper ? threads : blocks, threads, [&](Index begin, Index end) {
+    for (Index index = begin; !upper && index < end; ++index) reduce_block(index);
+    // The blocks of a triangle are dealt out in turn, which balances them.
+    for (Index index = 0, dealt = 0; upper && index < blocks; ++index) {
+      if (index % across >= index / across && dealt++ % threads == begin) reduce_block(index);
     }
   });
 }

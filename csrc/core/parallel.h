@@ -11,7 +11,8 @@ namespace railkern {
 // As many threads as `work`, in multiply-adds or the like, repays waking.
 inline int threads_for(double work, int threads) {
   constexpr double kWorkPerThread = 400'000;
-  return int(std::clamp(work / kWorkPerThread, 1.0, double(threads)));
+  if (threads == 1 || work < 2 * kWorkPerThread) return 1;
+  return int(std::min(work / kWorkPerThread, double(threads)));
 }
 
 // Calls body(begin, end) on equal shares of the tasks.
@@ -44,6 +45,7 @@ void parallel_ranges(Index tasks, int threads, Body body) {
 // `work` is that of one task. Small ones gain little from threads of their own.
 template <class Body>
 void share_out(Index tasks, double work, int threads, Body body) {
+  if (threads == 1) return tasks > 0 ? body(Index{0}, tasks, 1) : void();
   const bool even = tasks % threads == 0 || tasks >= 4 * threads;
   if (even || threads_for(work / 8, threads) <= tasks / 2) {
     parallel_ranges(tasks, threads_for(tasks * work, threads),

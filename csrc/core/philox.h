@@ -55,7 +55,8 @@ class NormalDraws {
 
   RAILKERN_INLINE static void box_muller(T* pair) {
     constexpr T unit = 1.0 / (1 << 24);
-    const Vec<T> radius = sqrt(-2 * log(load(pair) * unit + unit));
+    const Vec<T> square = -2 * log(load(pair) * unit + unit);
+    const Vec<T> radius = sizeof(T) == 4 ? square * inverse_sqrt(square) : sqrt(square);
     const auto [cos, sin] = polar(radius, load(pair + kLanes<T>) * (2 * unit));
     store(pair, interleave<0>(cos, sin));
     store(pair + kLanes<T>, interleave<1>(cos, sin));

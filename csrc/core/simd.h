@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <limits>
 #include <type_traits>
 #include <utility>
 
@@ -85,6 +86,11 @@ RAILKERN_INLINE void store(T* to, Vec<T> v) {
   *reinterpret_cast<Unaligned*>(to) = v;
 }
 
+// Starts loading the cache line `ahead` bytes on, which need not exist.
+RAILKERN_INLINE void prefetch(const void* from, Index ahead) {
+  __builtin_prefetch(reinterpret_cast<const void*>(std::uintptr_t(from) + ahead), 0, 2);
+}
+
 template <class T>
 RAILKERN_INLINE auto first_lanes(int count) {
   using Signed = std::make_signed_t<Unsigned<T>>;
@@ -142,6 +148,23 @@ RAILKERN_INLINE V sqrt(V v) {
 #endif
 }
 
+// 1 / sqrt(v) to about one rounding, and 0 where v is 0 or subnormal.
+template <class V>
+RAILKERN_INLINE V inverse_sqrt(V v) {
+  const auto vanishes = v < std::numeric_limits<Scalar<V>>::min();
+#if defined(__AVX2__)
+  if constexpr (sizeof(Scalar<V>) == 4) {
+#if defined(__AVX512F__)
+    const V guess = _mm512_rsqrt14_ps(v);
+#else
+    const V guess = _mm256_rsqrt_ps(v);
+#endif
+    return vanishes ? V{} : guess + 0.5f * guess * (1 - v * guess * guess);
+  }
+#endif
+  return vanishes ? V{} : 1 / sqrt(v);
+}
+
 // The 64-bit products of each lane's low 32 bits with `factor`.
 RAILKERN_INLINE Vec<std::uint64_t> widening_multiply(Vec<std::uint64_t> v, std::uint32_t factor) {
   const auto factors = splat<std::uint64_t>(factor);
@@ -169,6 +192,10 @@ RAILKERN_INLINE V multiply_subtract(V a, Scalar<V> b, V c) {
 
 template <class V>
 RAILKERN_INLINE V abs(V v) {
+#if defined(__AVX512F__)
+  // Unlike a bit mask, this stays off the multipliers' ports on AMD processors.
+  if constexpr (sizeof(Scalar<V>) == 4) return _mm512_range_ps(v, v, 0b1011);
+#endif
   return V(Bits<V>(v) & (~Unsigned<Scalar<V>>{} >> 1));
 }
 

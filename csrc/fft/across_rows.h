@@ -17,37 +17,67 @@ class AcrossRows final : public RealFft<T> {
         samples_(length),
         spectrum_(this->bins) {}
 
-  void forward(Index rows) override {
-    V* const samples = samples_;
+  void forward(const Batch<T>& rows) override {
     Z* const spectrum = spectrum_;
     const auto* const slots = plan_->slots();
-    to_lanes(this->signal, rows, this->length, [=](Index t, V v) { samples[t] = v; });
-    plan_->forward(samples, spectrum);
-    from_lanes(this->re, rows, this->bins, [=](Index k) { return spectrum[slots[k].position].re; });
-    from_lanes(this->im, rows, this->bins,
+    signal_to_spectrum(rows);
+    from_lanes(this->re, rows.count, this->bins,
+               [=](Index k) { return spectrum[slots[k].position].re; });
+    from_lanes(this->im, rows.count, this->bins,
                [=](Index k) { return spectrum[slots[k].position].im * T(slots[k].sign); });
   }
 
   void inverse(Index rows) override {
-    V* const samples = samples_;
     Z* const spectrum = spectrum_;
     const auto* const slots = plan_->slots();
-    to_lanes(this->re, rows, this->bins, [=](Index k, V v) { spectrum[slots[k].position].re = v; });
-    to_lanes(this->im, rows, this->bins,
-             [=](Index k, V v) { spectrum[slots[k].position].im = v * T(slots[k].sign); });
-    plan_->inverse(spectrum, samples);
-    from_lanes(this->signal, rows, this->length, [=](Index t) { return samples[t]; });
+    const Matrix<T> re = this->re, im = this->im;
+    to_lanes(
+        rows, this->bins, [=](int r, auto v) { return v(re[r]); },
+        [=](Index k, V v) { spectrum[slots[k].position].re = v; });
+    to_lanes(
+        rows, this->bins, [=](int r, auto v) { return v(im[r]); },
+        [=](Index k, V v) { spectrum[slots[k].position].im = v * T(slots[k].sign); });
+    spectrum_to_signal(rows);
+  }
+
+  // The spectrum never has to leave the lanes.
+  void turn(const Batch<T>& rows, const T* gain, T* sums) override {
+    Z* const spectrum = spectrum_;
+    const auto* const slots = plan_->slots();
+    signal_to_spectrum(rows);
+    store_first(sums, spectrum[0].re, int(rows.count));
+    for (Index k = 0, bins = this->bins; k < bins; ++k) {
+      Z& z = spectrum[slots[k].position];
+      const T factor = gain[k] * slots[k].sign;
+      z = {factor * z.im, -factor * z.re};
+    }
+    spectrum_to_signal(rows.count);
   }
 
  private:
   using V = Vec<T>;
   using Z = Complex<V>;
 
-  template <class Put>
-  static void to_lanes(Matrix<const T> from, Index rows, Index columns, Put put) {
+  void signal_to_spectrum(const Batch<T>& rows) {
+    V* const samples = samples_;
+    to_lanes(
+        rows.count, rows.length, [&](int r, auto v) { return rows.at(r, v); },
+        [=](Index t, V v) { samples[t] = v; });
+    std::fill(samples + rows.length, samples + this->length, V{});
+    plan_->forward(samples, spectrum_);
+  }
+
+  void spectrum_to_signal(Index rows) {
+    V* const samples = samples_;
+    plan_->inverse(spectrum_, samples);
+    from_lanes(this->signal, rows, this->length, [=](Index t) { return samples[t]; });
+  }
+
+  template <class Get, class Put>
+  static void to_lanes(Index rows, Index columns, Get get, Put put) {
     each_vector<T>(columns, [&](auto v) {
       transpose_square<T>(
-          rows, v.count, [&](int r) { return v(from[r]); }, [&](int i, V c) { put(v.at + i, c); });
+          rows, v.count, [&](int r) { return get(r, v); }, [&](int i, V c) { put(v.at + i, c); });
     });
   }
 

@@ -24,11 +24,11 @@ class Chirp final : public RealFft<T> {
         real_part_(RealFft<T>::make(padded_length(length), rows)),
         imaginary_part_(RealFft<T>::make(padded_length(length), rows)) {}
 
-  void forward(Index rows) override {
+  void forward(const Batch<T>& rows) override {
     convolve<false>(
-        rows, this->length, this->bins,
+        rows.count, rows.length, this->bins,
         [&](Index r, auto v, Z chirp) {
-          const Vec<T> x = v(this->signal[r]);
+          const Vec<T> x = rows.at(r, v);
           return Z{x * chirp.re, x * chirp.im};
         },
         [&](Index r, auto v, Z chirp, Z sum) {
@@ -78,7 +78,7 @@ class Chirp final : public RealFft<T> {
         for (Index lag = 1 - length; lag <= length / 2; ++lag) {
           lags[lag < 0 ? lag + fft->length : lag] = sign * part[std::abs(lag)] / fft->length;
         }
-        fft->forward(1);
+        fft->forward({fft->signal, 1, fft->length});
         return {{fft->re[0], fft->re[0] + fft->bins}, {fft->im[0], fft->im[0] + fft->bins}};
       };
       of_real = spectrum(chirp.re, 1);
@@ -96,11 +96,9 @@ class Chirp final : public RealFft<T> {
         v.set(a.signal[r], z.re);
         v.set(b.signal[r], z.im);
       });
-      std::fill(a.signal[r] + inputs, a.signal[r] + a.length, 0);
-      std::fill(b.signal[r] + inputs, b.signal[r] + b.length, 0);
     }
-    a.forward(rows);
-    b.forward(rows);
+    a.forward({a.signal, rows, inputs});
+    b.forward({b.signal, rows, inputs});
     for (Index r = 0; r < rows; ++r) {
       each_vector<T>(a.bins, [&](auto v) {
         const Z x{v(a.re[r]), v(a.im[r])}, y{v(b.re[r]), v(b.im[r])};

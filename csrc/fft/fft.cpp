@@ -56,6 +56,21 @@ std::unique_ptr<RealFft<T>> RealFft<T>::make(Index length, Index rows) {
   return std::make_unique<WithinRow<T>>(length);
 }
 
+template <class T>
+void RealFft<T>::turn(const Batch<T>& rows, const T* gain, T* sums) {
+  forward(rows);
+  for (Index r = 0; r < rows.count; ++r) {
+    T *const real = re[r], *const imaginary = im[r];
+    sums[r] = real[0];
+    each_vector<T>(bins, [=](auto v) {
+      const Vec<T> turned = v(gain) * v(imaginary);
+      v.set(imaginary, -v(gain) * v(real));
+      v.set(real, turned);
+    });
+  }
+  inverse(rows.count);
+}
+
 template class RealFft<float>;
 template class RealFft<double>;
 

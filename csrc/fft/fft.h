@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "core/memory.h"
+#include "core/centre.h"
 #include "core/parallel.h"
 
 namespace railkern {
@@ -21,9 +21,12 @@ class RealFft {
 
   virtual ~RealFft() = default;
 
-  // Each works on the first `rows` rows, and overwrites its input. Neither normalises.
-  virtual void forward(Index rows) = 0;  // signal to re and im
-  virtual void inverse(Index rows) = 0;  // re and im to signal
+  // Rows shorter than `length` are padded with zeros, and may lie in `signal`. Nothing normalises.
+  virtual void forward(const Batch<T>& rows) = 0;  // fills re and im
+  virtual void inverse(Index rows) = 0;            // fills signal, and overwrites re and im
+
+  // Fills signal with the rows, each bin k multiplied by -i gain[k]. Also gives their former sums.
+  virtual void turn(const Batch<T>& rows, const T* gain, T* sums);
 
   const Index length, bins, batch;
   const Grid<T> signal, re, im;

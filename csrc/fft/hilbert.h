@@ -26,28 +26,13 @@ class Hilbert {
 
   // Transforms the centred rows of x. Times centring(r).size, they are x's own transform.
   void transform(Matrix<const T> x, Index count) {
-    RealFft<T>& fft = *fft_;
-    centre_rows<T>(x, count, length_, fft.signal, centrings_);
-    for (Index r = 0; r < count; ++r) {
-      std::fill(fft.signal[r] + length_, fft.signal[r] + fft.length, 0);
-    }
-    fft.forward(count);
-    const T* const gain = plan_->gain.data();
-    for (Index r = 0; r < count; ++r) {
-      T *const re = fft.re[r], *const im = fft.im[r];
-      offsets_[r] = re[0] / length_;
-      each_vector<T>(fft.bins, [&](auto v) {
-        const Vec<T> turned = v(gain) * v(im);
-        v.set(im, -v(gain) * v(re));
-        v.set(re, turned);
-      });
-    }
-    fft.inverse(count);
+    batch_ = {x, count, length_};
+    fft_->turn(batch_.centre(), plan_->gain.data(), sums_);
   }
 
-  Centring<T> centring(Index row) const { return centrings_[row]; }
+  Centring<T> centring(Index row) const { return batch_.centring[row]; }
   // The mean that rounding left in the centred row.
-  T offset(Index row) const { return offsets_[row]; }
+  T offset(Index row) const { return sums_[row] / length_; }
 
  private:
   static Index padded_length(Index length) {
@@ -71,7 +56,7 @@ class Hilbert {
         lags[lag] = T(impulse_response(lag, length) / padded);
         lags[padded - lag] = -lags[lag];
       }
-      fft->forward(1);
+      fft->forward({fft->signal, 1, padded});
       for (Index k = 0; k < fft->bins; ++k) gain[k] = -fft->im[0][k];
     }
 
@@ -86,8 +71,8 @@ class Hilbert {
   const Index length_;
   const std::shared_ptr<const Plan> plan_;
   const std::unique_ptr<RealFft<T>> fft_;
-  Centring<T> centrings_[kLanes<T>];
-  T offsets_[kLanes<T>];
+  Batch<T> batch_;
+  T sums_[kLanes<T>];
 };
 
 // Calls body(hilbert, first row, rows) on each batch, by the route that suits `usual_rows`.

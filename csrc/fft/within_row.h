@@ -27,12 +27,15 @@ class WithinRow final : public RealFft<T> {
         spread_(plan_->phases == kWidth ? 0 : plan_->span),
         spectrum_(plan_->bins) {}
 
-  void forward(Index) override {
+  void forward(const Batch<T>& row) override {
     const Plan& plan = *plan_;
     const int phases = plan.phases;
     V* const samples = lanes();
+    T* const signal = this->signal[0];
+    const Centring<T> centring = row.centring[0];
+    each_vector<T>(row.length, [=, x = row.x[0]](auto v) { v.set(signal, centring.apply(v(x))); });
+    std::fill(signal + row.length, signal + this->length, 0);
     if (phases < kWidth) {
-      const T* const signal = this->signal[0];
       for (Index t = 0; t < plan.span; ++t) samples[t] = load_first(signal + t * phases, phases);
     }
     plan.along.forward(samples, spectrum_);

@@ -25,12 +25,16 @@ class ScaleSums {
     return parts;
   }
 
-  void add_up() const {
-    for (Index index = 1; index < count_; ++index) {
-      const auto parts = (*this)[index];
-      for (std::size_t i = 0; i < parts.size(); ++i) {
-        add_scaled<T>(totals_[i].data, 1, parts[i].data, parts[i].size);
-      }
+  void add_up(int threads) const {
+    Index offset = 0;
+    for (Batched<T> total : totals_) {
+      const int team = threads_for(32.0 * count_ * total.size, threads);
+      parallel_ranges(total.size, team, [&](Index begin, Index end) {
+        for (Index row = 0; row + 1 < count_; ++row) {
+          add_scaled<T>(total.data + begin, 1, partial_[row] + offset + begin, end - begin);
+        }
+      });
+      offset += total.size;
     }
   }
 
@@ -83,7 +87,7 @@ void soft_kmeans_backward(const Clustering& task, const ClusteringInputs<const T
       }
     }
   });
-  sums.add_up();
+  sums.add_up(threads);
 }
 
 template void soft_kmeans_backward(const Clustering&, const ClusteringInputs<const float>&,

@@ -1,7 +1,7 @@
 // Runs the paths of an episode in step, and averages their confidences.
 #pragma once
 
-#include <deque>
+#include <optional>
 
 #include "soft_kmeans/path.h"
 
@@ -27,51 +27,55 @@ class Episode {
         M(task.queries),
         K(task.classes),
         masses_(task, for_gradient),
-        log_probs_(K, M) {
-    for (std::size_t p = 0; p < task.features.size(); ++p) {
-      paths_.emplace_back(task, in, masses_, p);
-    }
+        paths_(task.features.size()),
+        log_probs_(K, M),
+        work_(work_of(task)),
+        per_path_(T(1) / paths_.size()) {}
+
+  // A path is made, used and freed on one thread, so its memory stays in that core's cache.
+  ~Episode() {
+    each_path([&](Index p, int) { paths_[p].reset(); });
   }
 
   // Returns whether the result is as precise as the direct formula's.
   bool run(Index episode) {
     count_shots(episode);
-    each_path(work_of(task_), [&](PathType& path, Index, int threads) {
-      path.load(episode, threads);
-      path.score(0, threads);
+    each_path([&](Index p, int threads) {
+      if (!paths_[p]) paths_[p].emplace(task_, in_, masses_, p);
+      paths_[p]->load(episode, threads);
+      paths_[p]->score(0, threads);
     });
     for (Index step = 1; step <= task_.steps; ++step) {
       share_queries(episode, step);
-      each_path(step_work(),
-                [&](PathType& path, Index, int threads) { path.score(step, threads); });
+      each_path([&](Index p, int threads) { paths_[p]->score(step, threads); });
     }
     average_log_probs();
-    return std::ranges::none_of(paths_, &PathType::imprecise);
+    return std::ranges::none_of(paths_, [](auto& path) { return path->imprecise(); });
   }
 
   void write(Index episode, const ClusteringOutputs<T>& out) {
     write_log_probs(log_probs_, out.log_probs[episode]);
-    each_path(step_work(), [&](PathType& path, Index p, int threads) {
+    each_path([&](Index p, int threads) {
+      const PathType& path = *paths_[p];
       path.write_prototypes({out.prototypes[p][episode], task_.features[p]}, threads);
       if (paths_.size() > 1) write_log_probs(path.log_probs(), out.path_log_probs[p][episode]);
     });
   }
 
  protected:
-  double step_work() const { return 4.0 * K * (M + K) * task_.features[0]; }
   Index first_row(Index step) const { return masses_.kept == 1 ? 0 : step * K; }
 
-  // Calls body(path, its index, its threads).
-  void each_path(double work, auto body) {
-    share_out(paths_.size(), work, threads_, [&](Index begin, Index end, int threads) {
-      for (Index p = begin; p < end; ++p) body(paths_[p], p, threads);
+  // Calls body(path's index, its threads).
+  void each_path(auto body) {
+    share_out(paths_.size(), work_, threads_, [&](Index begin, Index end, int threads) {
+      for (Index p = begin; p < end; ++p) body(p, threads);
     });
   }
 
   V mean_prob(Index step, Index k, auto v) const {
     V total{};
-    for (const PathType& path : paths_) total += v(path.probs(step)[k]);
-    return total * (T(1) / paths_.size());
+    for (const auto& path : paths_) total += v(path->probs(step)[k]);
+    return total * per_path_;
   }
 
   const Clustering& task_;
@@ -79,8 +83,10 @@ class Episode {
   const int threads_;
   const Index M, K;
   Masses<T> masses_;
-  std::deque<PathType> paths_;
+  std::vector<std::optional<PathType>> paths_;
   Grid<T> log_probs_;
+  const double work_;
+  const T per_path_;
 
  private:
   // A class with no support gets a support mean of zero with a mass of 1, and no queries.
@@ -114,11 +120,11 @@ class Episode {
   void average_log_probs() {
     for (Index k = 0; k < K; ++k) {
       each_vector<T>(M, [&](auto v) {
-        V top = v(paths_[0].log_probs()[k]), total{};
+        V top = v(paths_[0]->log_probs()[k]), total{};
         if (paths_.size() == 1) return v.set(log_probs_[k], top);
-        for (const PathType& path : paths_) top = max(v(path.log_probs()[k]), top);
-        for (const PathType& path : paths_) total += exp(v(path.log_probs()[k]) - top);
-        v.set(log_probs_[k], top + log(total / T(paths_.size())) + 0 * total);
+        for (const auto& path : paths_) top = max(v(path->log_probs()[k]), top);
+        for (const auto& path : paths_) total += exp(v(path->log_probs()[k]) - top);
+        v.set(log_probs_[k], top + log(total * per_path_) + 0 * total);
       });
     }
   }

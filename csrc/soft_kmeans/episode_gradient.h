@@ -24,8 +24,8 @@ class EpisodeGradient : public Episode<T, PathGradient<T>> {
     load_by_class(d_out.log_probs[episode], d_mean_);
 
     for (Index step = task_.steps; step >= 0; --step) {
-      const double work = step ? this->step_work() : work_of(task_);
-      this->each_path(work, [&](PathGradient<T>& path, Index p, int threads) {
+      this->each_path([&](Index p, int threads) {
+        PathGradient<T>& path = *paths_[p];
         if (step == task_.steps) {
           path.d_scale = d_scale(p);
           path.begin(d_out.prototypes[p][episode], threads);
@@ -52,7 +52,7 @@ class EpisodeGradient : public Episode<T, PathGradient<T>> {
     load_by_class(d_own, path.d_log_probs);
     for (Index k = 0; k < K; ++k) {
       each_vector<T>(M, [&](auto v) {
-        const V share = exp(v(path.log_probs()[k]) - v(this->log_probs_[k])) / T(paths_.size());
+        const V share = exp(v(path.log_probs()[k]) - v(this->log_probs_[k])) * this->per_path_;
         v.add(path.d_log_probs[k], share * v(d_mean_[k]));
       });
     }
@@ -62,7 +62,7 @@ class EpisodeGradient : public Episode<T, PathGradient<T>> {
   void seed_from_masses(PathGradient<T>& path, Index step) const {
     for (Index k = 0; k < K; ++k) {
       each_vector<T>(M, [&](auto v) {
-        v.set(path.d_log_probs[k], v(path.probs(step)[k]) * v(d_mean_[k]) / T(paths_.size()));
+        v.set(path.d_log_probs[k], v(path.probs(step)[k]) * v(d_mean_[k]) * this->per_path_);
       });
     }
   }
@@ -71,7 +71,7 @@ class EpisodeGradient : public Episode<T, PathGradient<T>> {
     for (Index k = 0; k < K; ++k) {
       each_vector<T>(M, [&](auto v) {
         V d_mass{};
-        for (const auto& path : paths_) d_mass += masses_.shots[k] ? v(path.d_masses[k]) : V{};
+        for (const auto& path : paths_) d_mass += masses_.shots[k] ? v(path->d_masses[k]) : V{};
         v.set(d_mean_[k], weight ? d_mass * v(weight) : d_mass);
         if (weight) v.add(d_weight, d_mass * this->mean_prob(step - 1, k, v));
       });

@@ -9,6 +9,8 @@
 // Arrays over queries and classes are stored a class to a row, so a softmax runs across rows.
 #pragma once
 
+#include <atomic>
+
 #include "core/directions.h"
 #include "core/matmul.h"
 #include "soft_kmeans/learned_scale.h"
@@ -104,7 +106,7 @@ class Path {
       dot_rows<T>({points_.from(first), K}, {basis_.rows, R + H}, D, dots_.from(first), threads);
     }
     for (Index k = 0; k < K; ++k) describe_prototype(first + k);
-    softmax(first, step == task_.steps);
+    softmax(first, step == task_.steps, threads);
   }
 
   // From the raw rows, so that a small prototype loses nothing to a far origin.
@@ -249,42 +251,54 @@ class Path {
     }
   }
 
-  void softmax(Index first, bool want_logs) {
-    // Rounding in one distance barely moves a softmax whose other distances are larger. It takes
-    // two distances of one query, both far below their bulk, to do harm.
-    constexpr T kCancelled = 16;
-    const Matrix<T> logits = log_probs_, probs = probs_.from(first);
-    const V lowest = splat(std::numeric_limits<T>::lowest());
-    V most_cancelled{};
-    each_vector<T>(M, [&](auto v) {
-      V top = lowest, cancelled{}, total{};
-      for (Index k = 0; k < K; ++k) {
-        V logit = lowest;
-        if (present(k)) {
-          const Difference<V> d = difference(first + k, v);
-          const V gain = pairwise() ? v(pair_gain_[first + k]) : splat<T>(1);
-          const V distance = gain * gain * (scaled() ? d.square() : d.zz - 2 * d.zy + d.yy);
-          const V bulk = gain * gain * (scaled() ? d.bulk() : d.zz + d.yy);
-          cancelled = bulk > kCancelled * max(distance, splat<T>(1)) ? cancelled + 1 : cancelled;
-          logit = -distance;
-        }
-        top = max(logit, top);
-        store(logits[k] + v.at, logit);
-      }
-      most_cancelled = max(v.masked(cancelled), most_cancelled);
-      for (Index k = 0; k < K; ++k) {
-        const V odds = exp(railkern::load(logits[k] + v.at) - top);
-        total += odds;
-        store(probs[k] + v.at, odds);
-      }
-      const Whole<T> padded{v.at};
-      const V shrink = 1 / total;
-      for (Index k = 0; k < K; ++k) padded.set(probs[k], padded(probs[k]) * shrink);
-      if (!want_logs) return;
-      const V shift = log(total) + 0 * total;  // the product keeps a NaN
-      for (Index k = 0; k < K; ++k) padded.set(logits[k], padded(logits[k]) - top - shift);
+  void softmax(Index first, bool want_logs, int threads) {
+    std::atomic<bool> cancelled = false;
+    threads = threads_for(150.0 * K * M, threads);
+    parallel_ranges(ceil_div(M, kLanes<T>), threads, [&](Index begin, Index end) {
+      V most{};
+      each_vector<T>(begin * kLanes<T>, std::min(end * kLanes<T>, M),
+                     [&](auto v) { most = max(v.masked(write_logits(first, v)), most); });
+      // Rounding in one distance barely moves a softmax whose other distances are larger.
+      if (max_lanes(most) >= 2) cancelled = true;
+      for (Index i = begin; i < end; ++i) normalise(first, {i * kLanes<T>}, want_logs);
     });
-    imprecise_ |= max_lanes(most_cancelled) >= 2;
+    imprecise_ |= cancelled;
+  }
+
+  // Fills whole vectors of log_probs_. Returns how many of each query's distances are far below
+  // their bulk.
+  RAILKERN_INLINE V write_logits(Index first, auto v) {
+    constexpr T kCancelled = 16;
+    V cancelled{};
+    for (Index k = 0; k < K; ++k) {
+      const Difference<V> d = difference(first + k, v);
+      V distance = d.zz - 2 * d.zy + d.yy, bulk = d.zz + d.yy;
+      if (scaled()) {
+        const V gain = pairwise() ? v(pair_gain_[first + k]) : splat<T>(1);
+        distance = gain * gain * d.square();
+        bulk = gain * gain * d.bulk();
+      }
+      if (!present(k)) distance = splat(std::numeric_limits<T>::max());
+      cancelled = bulk > kCancelled * max(distance, splat<T>(1)) ? cancelled + 1 : cancelled;
+      store(log_probs_[k] + v.at, -distance);
+    }
+    return cancelled;
+  }
+
+  void normalise(Index first, Whole<T> v, bool want_logs) {
+    const Matrix<T> logits = log_probs_, probs = probs_.from(first);
+    V top = splat(std::numeric_limits<T>::lowest()), total{};
+    for (Index k = 0; k < K; ++k) top = max(v(logits[k]), top);
+    for (Index k = 0; k < K; ++k) {
+      const V odds = exp(v(logits[k]) - top);
+      total += odds;
+      v.set(probs[k], odds);
+    }
+    const V shrink = 1 / total;
+    for (Index k = 0; k < K; ++k) v.set(probs[k], v(probs[k]) * shrink);
+    if (!want_logs) return;
+    const V shift = log(total) + 0 * total;  // the product keeps a NaN
+    for (Index k = 0; k < K; ++k) v.set(logits[k], v(logits[k]) - top - shift);
   }
 
   bool imprecise_ = false;

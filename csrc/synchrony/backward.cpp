@@ -122,8 +122,7 @@ class SynchronyGradient {
       const T *unit = features_.planes[row], gain = features_.rows[row].envelope_gain;
       const T radial = has_envelope ? dot(d_envelope_[row], unit, length_) / features_.weight : 0;
       each_vector<T>(length_, [&](auto v) {
-        const Vec<T> zero{}, magnitude = sqrt(v(re) * v(re) + v(im) * v(im));
-        const Vec<T> inverse = magnitude == 0 ? zero : 1 / magnitude;
+        const Vec<T> zero{}, inverse = inverse_sqrt(v(re) * v(re) + v(im) * v(im));
         const Vec<T> cos = v(re) * inverse, sin = v(im) * inverse;
         const Vec<T> outward =
             has_envelope ? gain * (v(d_envelope_[row]) - radial * v(unit)) : zero;

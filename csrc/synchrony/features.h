@@ -27,9 +27,10 @@ class Features {
         has_phase(weight < 1),
         capacity(windows_in_group(in, measure) * measure.channels),
         pitch(row_pitch<T>(in.length)),
-        planes(capacity, pitch * (has_envelope + 2 * has_phase)),
+        planes(capacity, width()),
         analytic(keep_analytic ? capacity : 0, 2 * pitch),
         rows(capacity),
+        batch_(Hilbert<T>::batch_size(in.length, capacity)),
         phasor_size_(std::sqrt((1 - double(weight)) / in.length)) {}
 
   // Enough windows to fill the FFT's lanes several times.
@@ -48,17 +49,29 @@ class Features {
     const Matrix<const T> x{in.x + first_row * in.length, in.length};
     each_hilbert_batch(count, threads, [&](Hilbert<T>& hilbert, Index first, Index size) {
       hilbert.transform(x.from(first), size);
+      const auto split_row = !has_phase     ? &Features::split<true, false>
+                             : has_envelope ? &Features::split<true, true>
+                                            : &Features::split<false, true>;
+      // Each stage runs a row behind the last, so none waits for a sum and the row is still in
+      // cache.
       T means[kLanes<T>];
-      for (Index r = 0; r < size; ++r) {
-        means[r] = split(first + r, x[first + r], hilbert.rows()[r], hilbert.centring(r),
-                         hilbert.offset(r));
+      for (Index r = 0; r < size + 2; ++r) {
+        if (r < size)
+          means[r] = (this->*split_row)(first + r, x[first + r], hilbert.rows()[r],
+                                        hilbert.centring(r), hilbert.offset(r));
+        if (!has_envelope) continue;
+        if (r >= 1 && r <= size) means[r - 1] = measure_envelope(first + r - 1, means[r - 1]);
+        if (r >= 2) standardise(first + r - 2, means[r - 2]);
       }
-      for (Index r = 0; has_envelope && r < size; ++r) standardise(first + r, means[r]);
     });
   }
 
   // A row of `planes` holds the envelope, the cosines and the sines, `pitch` apart.
   Index cos_at() const { return has_envelope ? pitch : 0; }
+
+  Index width() const { return pitch * (has_envelope + 2 * has_phase); }
+  // Zeros fill each plane's last vector, which spares the pair sums a masked step.
+  Index padded_length() const { return round_up(in.length, kLanes<T>); }
 
   const Signals<T> in;
   const T weight;
@@ -71,47 +84,58 @@ class Features {
   static constexpr T kFlatEnvelope = 100 * std::numeric_limits<T>::epsilon();
 
   // Stores the raw envelope and the phasors, and returns the envelope's mean.
-  T split(Index row, const T* x, const T* turned, Centring<T> centring, T offset) {
+  template <bool Envelope, bool Phase>
+  __attribute__((noinline)) T split(Index row, const T* x, const T* turned, Centring<T> centring,
+                                    T offset) {
     T *envelope = planes[row], *cos = envelope + cos_at(), *sin = cos + pitch;
-    T* z = analytic.data ? analytic[row] : nullptr;
     const T size = phasor_size_;
-    const T total = sum<T>(in.length, [=, this](auto v) {
-      const Vec<T> re = centring.apply(v(x)) - offset, im = v(turned);
-      const Vec<T> magnitude = sqrt(re * re + im * im);
-      if (has_envelope) v.set(envelope, magnitude);
-      if (has_phase) {
-        const Vec<T> gain = size / magnitude;
-        v.set(cos, magnitude == 0 ? splat(size) : gain * re);
-        v.set(sin, magnitude == 0 ? Vec<T>{} : gain * im);
-      }
-      if (z) {
-        v.set(z, re);
-        v.set(z + pitch, im);
+    const Index next_batch = batch_ * in.length * sizeof(T);
+    const auto real = [=](auto v) { return (v(x) - centring.mean) * centring.shrink - offset; };
+    const T total = sum<T>(in.length, [=](auto v) {
+      const Vec<T> re = real(v), im = v(turned);
+      const Vec<T> power = re * re + im * im, inverse = inverse_sqrt(power);
+      const Vec<T> magnitude = power * inverse, gain = size * inverse;
+      prefetch(x + v.at, next_batch);
+      if (Envelope) store(envelope + v.at, v.masked(magnitude));
+      if (Phase) {
+        store(cos + v.at, v.masked(inverse == 0 ? splat(size) : gain * re));
+        store(sin + v.at, v.masked(gain * im));
       }
       return magnitude;
     });
+    if (analytic.data) {
+      each_vector<T>(in.length, [&](auto v) { v.set(analytic[row], real(v)); });
+      std::copy_n(turned, in.length, analytic[row] + pitch);
+    }
     rows[row] = {centring.size, 0, total != 0};
-    if (has_phase && total == 0) std::fill_n(cos, in.length, 0);
+    if (Phase && total == 0) std::fill_n(cos, in.length, 0);
     return total / in.length;
   }
 
-  void standardise(Index row, T mean) {
-    T* envelope = planes[row];
-    // A second pass finds what rounding left of the mean, which counts if the envelope is steady.
+  // Returns the mean that a second pass finds, whose last digits count if the envelope is steady.
+  RAILKERN_INLINE T measure_envelope(Index row, T mean) {
+    const T *envelope = planes[row], per_sample = T(1) / in.length;
     Vec<T> rest{};
     const T squares = sum<T>(in.length, [&](auto v) {
-      const Vec<T> deviation = v.masked(v(envelope) - mean);
+      const Vec<T> deviation = v.masked(load(envelope + v.at) - mean);
       rest += deviation;
       return deviation * deviation;
     });
-    const T offset = sum_lanes(rest) / in.length;
-    const T variance = squares / in.length - offset * offset;
-    const bool flat = variance <= kFlatEnvelope * kFlatEnvelope * mean * mean;
-    const T gain = rows[row].envelope_gain = flat ? 0 : std::sqrt(weight / (variance * in.length));
-    each_vector<T>(in.length,
-                   [=](auto v) { v.set(envelope, (v(envelope) - mean - offset) * gain); });
+    const T offset = sum_lanes(rest) * per_sample,
+            variation = squares - offset * offset * in.length;
+    const bool flat = variation * per_sample <= kFlatEnvelope * kFlatEnvelope * mean * mean;
+    rows[row].envelope_gain = flat ? 0 : std::sqrt(weight / variation);
+    return mean + offset;
   }
 
+  RAILKERN_INLINE void standardise(Index row, T mean) {
+    T *envelope = planes[row], gain = rows[row].envelope_gain;
+    each_vector<T>(in.length, [=](auto v) {
+      store(envelope + v.at, v.masked((load(envelope + v.at) - mean) * gain));
+    });
+  }
+
+  const Index batch_;
   const T phasor_size_;
 };
 

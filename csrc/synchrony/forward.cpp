@@ -26,7 +26,7 @@ class Synchrony {
 
  private:
   void sum_pairs(Rows<T> rows, int threads) {
-    const Index length = features_.in.length, pitch = features_.pitch;
+    const Index length = features_.padded_length(), pitch = features_.pitch;
     const auto reduce = [&](auto term, auto... out) {
       reduce_pairs<T>(term, rows, rows, length, Pairs::kUpper, {Matrix<T>(out)...}, threads);
     };

@@ -25,6 +25,7 @@ class SPIMCL(FewShotModel):
         scale: The metric, as for :func:`railkern.soft_kmeans`.
         normalize: Applied to windows before the perturbation.
         front_end: Applied to windows after the perturbation.
+        pool: Average the feature map over its last axis first, as a waveform's needs.
         sensor_perturb: A layer to perturb with, ``True`` for the usual one, ``False`` for NoSP.
         model_perturb: ``False`` for NoMP. By default it is on if the backbone's ``forward``
             takes ``drop_last``, as ``ResNet12``'s does.
@@ -37,6 +38,7 @@ class SPIMCL(FewShotModel):
         *,
         normalize: nn.Module | None = None,
         front_end: nn.Module | None = None,
+        pool: bool = False,
         sensor_perturb: nn.Module | bool = True,
         model_perturb: bool | None = None,
     ) -> None:
@@ -55,6 +57,7 @@ class SPIMCL(FewShotModel):
         self.normalize = nn.Identity() if normalize is None else normalize
         self.front_end = nn.Identity() if front_end is None else front_end
         self.backbone = backbone
+        self.pool = pool
         self.scale = scale
 
     def embed(self, x: Tensor) -> list[Tensor]:
@@ -65,7 +68,7 @@ class SPIMCL(FewShotModel):
             second = clean if self.perturb is None else self.front_end(self.perturb(x))
             drop = self.model_perturb and (not self.training or bool(torch.rand(()) < DROP_RATE))
             paths.append(self.backbone(second, drop_last=True) if drop else self.backbone(second))
-        return [path.flatten(1) for path in paths]
+        return [(path.mean(-1) if self.pool else path).flatten(1) for path in paths]
 
 
 @dataclass(frozen=True)
@@ -86,8 +89,7 @@ class SPIMCLConfig:
 
     def features(self, window: int) -> int:
         """The length of an embedding."""
-        length = window // 2 + 1 if self.front_end == "spectrum" else window
-        return ResNet12.features(self.width, length)
+        return ResNet12.features(self.width, window // 2 + 1 if self.front_end == "spectrum" else 1)
 
     def build(self, channels: int, window: int, examples: Tensor | None = None) -> SPIMCL:
         """An untrained model. ``examples``, ``(B, channels, window)``, size its channels."""
@@ -97,6 +99,7 @@ class SPIMCLConfig:
             (InstanceScale if self.scale == "instance" else PairScale)(self.features(window)),
             normalize=standardize if examples is None else standardize.fit(examples),
             front_end=LogSpectrum() if self.front_end == "spectrum" else None,
+            pool=self.front_end == "waveform",
             sensor_perturb=self.sensor_perturb,
             model_perturb=self.model_perturb,
         )

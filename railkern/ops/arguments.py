@@ -67,33 +67,39 @@ def broadcast(name: str, value: Tensor, shape: tuple[int, ...]) -> Tensor:
     return value.expand(shape)
 
 
-def common_batch(names: str, *matrices: Tensor) -> tuple[int, ...]:
-    """The shape to which the leading axes of ``(..., rows, features)`` tensors broadcast."""
-    batch = matrices[0].shape[:-2]
+def align(names: str, matrices: list[Tensor]) -> tuple[list[Tensor], torch.dtype]:
+    """Give ``(..., rows, features)`` tensors one batch shape and one dtype to compute in.
+
+    Returns:
+        Those tensors, and the dtype that the result should have.
+    """
+    first = matrices[0]
+    batch, dtype, device, alike = first.shape[:-2], first.dtype, first.device, True
     for matrix in matrices[1:]:
-        if matrix.shape[:-2] != batch:
-            try:
-                batch = torch.broadcast_shapes(batch, matrix.shape[:-2])
-            except RuntimeError:
-                shapes = " and ".join(str(tuple(each.shape)) for each in matrices)
-                raise ValueError(
-                    f"the leading axes of {names} must broadcast, got shapes {shapes}"
-                ) from None
-    return batch
+        if matrix.device != device:
+            raise ValueError(f"{names} must be on one device, got {device} and {matrix.device}")
+        if matrix.dtype != dtype or matrix.shape[:-2] != batch:
+            dtype, alike = torch.promote_types(dtype, matrix.dtype), False
+    compute, result = precision(first, dtype)
+    if alike and compute == dtype:
+        return matrices, result
+    try:
+        batch = torch.broadcast_shapes(*[matrix.shape[:-2] for matrix in matrices])
+    except RuntimeError:
+        shapes = " and ".join(str(tuple(matrix.shape)) for matrix in matrices)
+        raise ValueError(f"the leading axes of {names} must broadcast, got {shapes}") from None
+    return [matrix.to(compute).expand(*batch, -1, -1) for matrix in matrices], result
 
 
-def precision(*inputs: Tensor) -> tuple[torch.dtype, torch.dtype]:
-    """The dtype to compute in and the dtype to return.
+def precision(x: Tensor, dtype: torch.dtype | None = None) -> tuple[torch.dtype, torch.dtype]:
+    """The dtype to compute in and the dtype to return, for inputs of ``dtype`` or like ``x``.
 
     Half types are computed in float32. Autocast keeps that result, as it does for a softmax.
     """
-    result = inputs[0].dtype
-    for tensor in inputs[1:]:
-        if tensor.dtype != result:
-            result = torch.promote_types(result, tensor.dtype)
-    if result in (torch.float32, torch.float64):
-        return result, result
-    return torch.float32, torch.float32 if is_autocasting(inputs[0]) else result
+    dtype = x.dtype if dtype is None else dtype
+    if dtype in (torch.float32, torch.float64):
+        return dtype, dtype
+    return torch.float32, torch.float32 if is_autocasting(x) else dtype
 
 
 def is_autocasting(tensor: Tensor) -> bool:

@@ -38,7 +38,7 @@ BAD_CALLS = [
     (lambda: scaled_distance(x, x[:, :5]), ValueError, "(3, 8) and (3, 5)"),
     (lambda: scaled_distance(x.expand(2, 3, 8), x.expand(4, 3, 8)), ValueError, "(4, 3, 8)"),
     (lambda: scaled_distance(x, x, a_scale=x[0]), ValueError, "broadcast to (3,), got (8,)"),
-    (lambda: scaled_distance(x, x.to("meta")), ValueError, "b is on meta"),
+    (lambda: scaled_distance(x, x.to("meta")), ValueError, "got cpu and meta"),
     (lambda: soft_kmeans(x, labels.float(), x), TypeError, "torch.float32"),
     (lambda: soft_kmeans(x, labels[:2], x), ValueError, "got shape (2,)"),
     (lambda: soft_kmeans(x, labels, x[:, :5]), ValueError, "(3, 8) and (3, 5)"),

@@ -14,7 +14,7 @@ _op = FusedOp(
     "analytic_signal",
     "Tensor x",
     reference=reference.analytic_signal,
-    allocate=lambda x: x.new_empty(x.shape, dtype=_COMPLEX[x.dtype]),
+    allocate=lambda x: x.new_empty(*x.shape, dtype=_COMPLEX[x.dtype]),
     cpu=Kernels(kernels.analytic_signal, kernels.analytic_signal_backward),
 )
 

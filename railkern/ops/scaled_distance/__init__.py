@@ -5,12 +5,11 @@ from numbers import Real
 from torch import Tensor
 
 from railkern.ops.arguments import (
+    align,
     broadcast,
     cast,
     check_device,
     check_floats,
-    common_batch,
-    precision,
 )
 from railkern.ops.fused import FusedOp, Kernels
 from railkern.ops.native import kernels
@@ -20,7 +19,7 @@ _op = FusedOp(
     "scaled_distance",
     "Tensor a, Tensor b, Tensor? a_scale, Tensor? b_scale, Tensor? pair_scale",
     reference=reference.scaled_distance,
-    allocate=lambda a, b, *_: a.new_empty((*a.shape[:-1], b.shape[-2])),
+    allocate=lambda a, b, *_: a.new_empty(*a.shape[:-1], b.shape[-2]),
     cpu=Kernels(kernels.scaled_distance, kernels.scaled_distance_backward),
 )
 
@@ -49,16 +48,13 @@ def scaled_distance(
     """
     check_floats("a", a, ("M", "D"))
     check_floats("b", b, ("K", "D"))
-    check_device("b", b, a.device)
     (rows, features), columns = a.shape[-2:], b.shape[-2]
     if b.shape[-1] != features:
         raise ValueError(
             f"a and b must have as many features, got shapes {tuple(a.shape)} and {tuple(b.shape)}"
         )
-    batch = common_batch("a and b", a, b)
-    compute, result = precision(a, b)
-    a = broadcast("a", cast(a, compute), (*batch, rows, features))
-    b = broadcast("b", cast(b, compute), (*batch, columns, features))
+    (a, b), result = align("a and b", [a, b])
+    batch = a.shape[:-2]
     distance = _op(
         a,
         b,

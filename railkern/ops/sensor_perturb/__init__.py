@@ -14,7 +14,7 @@ _op = FusedOp(
     "sensor_perturb",
     "Tensor x, Tensor seed, float threshold, float strength, float noise",
     reference=reference.sensor_perturb,
-    allocate=lambda x, *_: x.new_empty(x.shape),
+    allocate=lambda x, *_: x.new_empty(*x.shape),
     cpu=Kernels(kernels.sensor_perturb, kernels.sensor_perturb_backward),
 )
 

@@ -7,14 +7,13 @@ import torch
 from torch import Tensor
 
 from railkern.ops.arguments import (
+    align,
     broadcast,
     cast,
     check_count,
     check_device,
     check_floats,
-    common_batch,
     describe,
-    precision,
 )
 from railkern.ops.fused import FusedOp, Kernels
 from railkern.ops.native import kernels
@@ -50,8 +49,9 @@ def _allocate(
     *_: float,
 ) -> list[Tensor]:
     *batch, queries, _features = query[0].shape
-    outputs = [query[0].new_empty((*batch, queries, classes))]
-    outputs += [path.new_empty((*batch, classes, path.shape[-1])) for path in query]
+    outputs = [query[0].new_empty(*batch, queries, classes)]
+    for path in query:
+        outputs.append(path.new_empty(*batch, classes, path.shape[-1]))
     if len(query) > 1:
         outputs += [torch.empty_like(outputs[0]) for _path in query]
     return outputs
@@ -132,24 +132,20 @@ def _paths(support: Paths, query: Paths) -> tuple[list[Tensor], list[Tensor], to
             "support and query must have as many paths, and at least one, "
             f"got {len(supports)} and {len(queries)}"
         )
-    for s, q in zip(supports, queries, strict=True):
-        check_floats("support", s, ("N", "D"))
-        check_floats("query", q, ("M", "D"))
-    batch = common_batch("support and query", *supports, *queries)
-    compute, result = precision(*supports, *queries)
-    device, shots, count = supports[0].device, supports[0].shape[-2], queries[0].shape[-2]
-
-    for path, (s, q) in enumerate(zip(supports, queries, strict=True)):
-        check_device("support", s, device)
-        check_device("query", q, device)
-        features = s.shape[-1]
-        if s.shape[-2] != shots or q.shape[-2:] != (count, features) or features == 0:
+    for path in supports:
+        check_floats("support", path, ("N", "D"))
+    for path in queries:
+        check_floats("query", path, ("M", "D"))
+    tensors, result = align("support and query", supports + queries)
+    supports, queries = tensors[: len(supports)], tensors[len(supports) :]
+    shots, count = supports[0].shape[-2], queries[0].shape[-2]
+    for index, path in enumerate(supports):
+        s, q = path.shape, queries[index].shape
+        if s[-2] != shots or q[-2] != count or not s[-1] == q[-1] > 0:
             raise ValueError(
                 f"support and query must have shapes (..., {shots}, D) and (..., {count}, D) "
-                f"with one D above 0, got {tuple(s.shape)} and {tuple(q.shape)}"
+                f"with one D above 0, got {tuple(s)} and {tuple(q)}"
             )
-        supports[path] = broadcast("support", cast(s, compute), (*batch, shots, features))
-        queries[path] = broadcast("query", cast(q, compute), (*batch, count, features))
     return supports, queries, result
 
 
@@ -157,7 +153,8 @@ def _classes(labels: Tensor, num_classes: int | None, support: Tensor) -> tuple[
     """The sorted classes ``(K,)``, and each label's column, ``(N,)`` or ``(..., N)``."""
     if not isinstance(labels, Tensor) or labels.is_floating_point() or labels.is_complex():
         raise TypeError(f"labels must be a tensor of integers, got {describe(labels)}")
-    check_device("labels", labels, support.device)
+    device = support.device
+    check_device("labels", labels, device)
     if labels.ndim == 0 or labels.shape[-1] != support.shape[-2]:
         raise ValueError(
             f"labels must have one entry for each row of support {tuple(support.shape)}, "
@@ -167,7 +164,7 @@ def _classes(labels: Tensor, num_classes: int | None, support: Tensor) -> tuple[
         labels = broadcast("labels", labels, support.shape[:-1])
     if num_classes is not None:
         count = check_count("num_classes", num_classes, low=1)
-        return torch.arange(count, device=labels.device), cast(labels, torch.int64)
+        return torch.arange(count, device=device), cast(labels, torch.int64)
     if labels.shape[-1] == 0:
         raise ValueError(f"support must have at least one row, got shape {tuple(support.shape)}")
     classes, columns = torch.unique(labels, return_inverse=True)

@@ -16,7 +16,7 @@ _op = FusedOp(
     "synchrony",
     "Tensor x, float weight, bool locking",
     reference=reference.synchrony,
-    allocate=lambda x, *_: x.new_empty((*x.shape[:-1], x.shape[-2])),
+    allocate=lambda x, *_: x.new_empty(*x.shape[:-1], x.shape[-2]),
     cpu=Kernels(kernels.synchrony, kernels.synchrony_backward),
 )
 
