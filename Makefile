@@ -4,7 +4,7 @@ PYTEST := $(BIN)/python -m pytest -q
 SOURCES := $(shell find csrc -name '*.cpp' -o -name '*.h')
 export RAILKERN_DATA ?= $(abspath $(wildcard ../shared/data))
 
-.PHONY: setup test demo lint format test-isas test-sanitized test-package bench
+.PHONY: setup test demo lint format test-isas test-sanitized test-package gpu bench
 
 setup: $(VENV)/.built
 
@@ -19,7 +19,7 @@ $(VENV)/.built: $(VENV)/.tools pyproject.toml CMakeLists.txt $(SOURCES)
 	touch $@
 
 test: setup
-	OMP_NUM_THREADS=1 $(PYTEST) -n auto
+	OMP_NUM_THREADS=1 $(PYTEST) -n auto --dist worksteal
 
 demo: setup
 	$(BIN)/railkern train cwru --window 243 --out demo/cwru.safetensors
@@ -37,7 +37,7 @@ format: $(VENV)/.tools
 	$(BIN)/clang-format -i $(SOURCES)
 
 # `test` runs the widest kernels that the processor has; this runs the narrower ones.
-KERNEL_TESTS := tests/ops -m 'not slow' -k 'not reference'
+KERNEL_TESTS := tests/ops -m 'not slow' -k 'not reference and not triton'
 test-isas: setup
 	ATEN_CPU_CAPABILITY=default $(PYTEST) $(KERNEL_TESTS)
 	! grep -qs avx512 /proc/cpuinfo || ATEN_CPU_CAPABILITY=avx2 $(PYTEST) $(KERNEL_TESTS)
@@ -53,6 +53,9 @@ test-sanitized: setup
 # Builds the sdist, a wheel from that, and runs the wheel away from the checkout.
 test-package: setup
 	BIN=$(abspath $(BIN)) bash tests/check_package.sh
+
+gpu:
+	bench/gpu/run
 
 bench: setup
 	$(PYTEST) bench

@@ -1,4 +1,4 @@
-"""Scores the default settings, and one change at a time, on CWRU's fan end alone.
+"""Scores a starting point, and one change at a time, on CWRU's fan end alone.
 
     python -m bench.choose_defaults [CHANGE ...]
 
@@ -16,9 +16,9 @@ from railkern.models import SPIMCLConfig
 from railkern.training.episodic import EpisodicSettings, train
 from railkern.training.evaluation import evaluate
 
-CONFIG, SETTINGS = SPIMCLConfig(), EpisodicSettings()
+CONFIG, SETTINGS = SPIMCLConfig(), EpisodicSettings(loss_on_mean=False)
 CHANGES = {
-    "defaults": {},
+    "starting point": {},
     "another seed": {"settings": replace(SETTINGS, seed=1)},
     "real classes only": {"invent": list},
     "waveform": {"config": replace(CONFIG, front_end="waveform")},

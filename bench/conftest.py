@@ -1,8 +1,9 @@
 """Times each contender of a group in turn, and prints railkern's ratio to the best other one."""
 
+import os
 from collections import defaultdict
+from pathlib import Path
 
-import numba
 import pytest
 import torch
 
@@ -11,11 +12,12 @@ from railkern.ops.native import INSTRUCTION_SET
 
 def pytest_addoption(parser):
     parser.addoption("--threads", type=int, default=torch.get_num_threads())
+    parser.addoption("--table", type=Path, help="also write the table of ratios to this file")
 
 
 def pytest_configure(config):
     torch.set_num_threads(config.getoption("threads"))
-    numba.set_num_threads(config.getoption("threads"))
+    os.environ["NUMBA_NUM_THREADS"] = str(config.getoption("threads"))
 
 
 def pytest_benchmark_update_machine_info(config, machine_info):
@@ -42,18 +44,38 @@ def race(benchmark, request):
     return time
 
 
+def ratio_row(work, times, ceiling):
+    ours = times.pop("railkern", None)
+    if not (ours and times):
+        return None
+    rival = min(times, key=times.get)
+    row = f"| {work} | {ours:.3g} | {rival} | {times[rival]:.3g} | {times[rival] / ours:.1f}x |"
+    return row + (f" {ceiling[0] / ours:.0%} of {ceiling[1]} |" if ceiling else "")
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter, config):
-    groups = defaultdict(dict)
+    groups, ceilings = defaultdict(dict), {}
     for result in config._benchmarksession.benchmarks:
-        if result.stats.data:
-            groups[result.group][result.extra_info["contender"]] = 1e3 * result.stats.median
-    write = terminalreporter.write_line
-    terminalreporter.section(f"median ms, {INSTRUCTION_SET}, {torch.get_num_threads()} threads")
-    write("| Work | railkern | Best alternative | Its time | Ratio |\n|---|--:|---|--:|--:|")
-    for group, times in groups.items():
-        ours = times.pop("railkern", None)
-        if ours and times:
-            rival = min(times, key=times.get)
-            ratio = times[rival] / ours
-            write(f"| {group} | {ours:.3g} | {rival} | {times[rival]:.3g} | {ratio:.1f}x |")
+        if not result.stats.data:
+            continue
+        info = result.extra_info
+        for way, time in info.get("milliseconds", {"": 1e3 * result.stats.median}).items():
+            work = f"{result.group} {way}".strip()
+            groups[work][info["contender"]], ceilings[work] = time, info.get("ceiling")
+    rows = [ratio_row(work, times, ceilings[work]) for work, times in groups.items()]
+    on_gpu = any(ceilings.values())
+    machine = (
+        torch.cuda.get_device_name()
+        if on_gpu
+        else f"{INSTRUCTION_SET}, {torch.get_num_threads()} threads"
+    )
+    lines = [
+        f"Median ms: {machine}, torch {torch.__version__}\n",
+        "| Work | railkern | Best alternative | Its time | Ratio |" + on_gpu * " Ceiling |",
+        "|---|--:|---|--:|--:|" + on_gpu * "--:|",
+        *filter(None, rows),
+    ]
+    terminalreporter.write_line("\n".join(lines))
+    if path := config.getoption("table"):
+        path.write_text("\n".join(lines) + "\n")

@@ -1,5 +1,6 @@
 """What the benchmarks share: shapes that print well, and a backward pass."""
 
+import pytest
 import torch
 
 
@@ -9,6 +10,10 @@ class Shape(tuple):
 
     def __str__(self):
         return "x".join(map(str, self))
+
+
+def numba_ops():
+    return pytest.importorskip("bench.rivals.numba_ops", exc_type=ImportError)
 
 
 def with_backward(forward, *leaves):

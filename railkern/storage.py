@@ -6,8 +6,6 @@ import secrets
 from pathlib import Path
 from typing import Any
 
-import safetensors
-import safetensors.torch
 from torch import Tensor
 
 FORMAT_VERSION = 1
@@ -15,6 +13,8 @@ FORMAT_VERSION = 1
 
 def write(path: Path, kind: str, header: dict[str, Any], tensors: dict[str, Tensor]) -> None:
     """Replace ``path`` in one step: a reader, or a crash, finds the old file or the new one."""
+    import safetensors.torch  # here, so that models import without it
+
     metadata = {"kind": kind, "format_version": str(FORMAT_VERSION), "header": json.dumps(header)}
     dense = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
@@ -30,6 +30,8 @@ def write(path: Path, kind: str, header: dict[str, Any], tensors: dict[str, Tens
 
 def read(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """The header and tensors of a file that :func:`write` made with this ``kind``."""
+    import safetensors
+
     if not path.is_file():
         raise FileNotFoundError(f"there is no {kind} file at {path}")
     try:

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import railkern
-from bench.rivals import numba_ops, torch_ops
-from bench.work import Shape, with_backward
+from bench.rivals import torch_ops
+from bench.work import Shape, numba_ops, with_backward
 
 
 class Task(NamedTuple):
@@ -42,7 +42,7 @@ def kmeans(contender, task):
         pytest.skip("a Gram matrix of this size only loses")
     run = torch_ops.soft_kmeans_by_gram if "gram" in contender else torch_ops.soft_kmeans
     if contender == "numba":
-        run = numba_ops.soft_kmeans
+        run = numba_ops().soft_kmeans
     elif "compiled" in contender:
         run = torch_ops.compiled(run)
     return lambda *episode: run(*episode, task.ways, task.steps)[0]

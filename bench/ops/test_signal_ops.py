@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import railkern
-from bench.rivals import numba_ops, torch_ops
-from bench.work import Shape, with_backward
+from bench.rivals import torch_ops
+from bench.work import Shape, numba_ops, with_backward
 
 PAPER = Shape(75, 58, 243)
 SHAPES = [PAPER, Shape(1, 58, 243), Shape(55, 2, 243), Shape(200, 8, 100), Shape(32, 16, 127)]
@@ -31,7 +31,7 @@ def contend(op, contender):
         name, settings = "synchrony", {"measure": op}
     if contender in ("railkern", "numba"):
         return partial(
-            getattr(railkern if contender == "railkern" else numba_ops, name), **settings
+            getattr(railkern if contender == "railkern" else numba_ops(), name), **settings
         )
     if op == "analytic_signal":
         return torch_ops.analytic_signal

@@ -5,7 +5,7 @@ it to its real-valued parts alone. None guards against offsets, NaN or dead chan
 """
 
 import torch
-from torch.nn.functional import linear, normalize, one_hot, pad
+from torch.nn.functional import linear, normalize, pad
 
 
 def eager(function):
@@ -35,7 +35,7 @@ def sensor_perturb(jit):
 
     def run(x):
         spectrum = torch.fft.rfft(x)
-        draws = torch.randn(*x.shape[:-1], x.shape[-1] // 2, dtype=x.dtype)
+        draws = torch.randn(*x.shape[:-1], x.shape[-1] // 2, dtype=x.dtype, device=x.device)
         gain = reshape(torch.view_as_real(spectrum), draws)
         return add_noise(torch.fft.irfft(spectrum * gain, x.shape[-1]), x, torch.randn_like(x))
 
@@ -92,7 +92,7 @@ def scaled_distance(a, b, a_scale, b_scale):
 
 def soft_kmeans(support, labels, query, ways, steps):
     """Euclidean, with classes as rows, which is the quicker way round for the softmax."""
-    members = one_hot(labels, ways).T.to(query.dtype)
+    members = (labels == torch.arange(ways, device=labels.device)[:, None]).to(query.dtype)
     sums, shots = members @ support, members.sum(-1, keepdim=True)
     prototypes = sums / shots
     for step in range(steps + 1):
@@ -105,7 +105,7 @@ def soft_kmeans(support, labels, query, ways, steps):
 
 def soft_kmeans_by_gram(support, labels, query, ways, steps):
     """The same, with the Gram matrix that our kernel uses."""
-    members = one_hot(labels, ways).T.to(query.dtype)
+    members = (labels == torch.arange(ways, device=labels.device)[:, None]).to(query.dtype)
     sums, shots = members @ support, members.sum(-1, keepdim=True)
     gram, sums_query = query @ query.mT, sums @ query.mT
     sums_square = sums.square().sum(-1, keepdim=True)
@@ -128,7 +128,7 @@ def learned_soft_kmeans(support, labels, query, ways, steps, weights, pairwise):
     def gain(hidden):
         return 1 / (span * torch.sigmoid(hidden.relu() @ output_weight + output_bias) + floor)
 
-    members = one_hot(labels, ways).T.to(query.dtype)
+    members = (labels == torch.arange(ways, device=labels.device)[:, None]).to(query.dtype)
     sums, shots = members @ support, members.sum(-1, keepdim=True)
     prototypes, unit = sums / shots, normalize(query, dim=-1)
     query_hidden = linear(query, for_query, hidden_bias).unsqueeze(-3)

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 
 import railkern
-from railkern.cli import evaluate, train
+from railkern.cli import evaluate, info, train
 
-COMMANDS = {"train": train, "evaluate": evaluate}
+COMMANDS = {"train": train, "evaluate": evaluate, "info": info}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,30 +1,45 @@
-"""The switch between fused kernels and plain PyTorch."""
+"""Which implementation runs: C++ kernels, Triton kernels or plain PyTorch."""
 
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import Literal
+
+import torch
+
+HAS_TRITON = find_spec("triton") is not None
 
 _state = threading.local()
 
 
 @contextmanager
-def backend(name: Literal["auto", "reference"]) -> Iterator[None]:
+def backend(name: Literal["auto", "reference", "triton"]) -> Iterator[None]:
     """Choose what runs railkern's ops and layers in this thread, within a ``with`` block.
 
     Args:
         name: ``"auto"``, the default, takes a fused kernel where the device has one.
-            ``"reference"`` takes plain PyTorch everywhere.
+            ``"reference"`` takes plain PyTorch everywhere. ``"triton"`` sends CPU tensors to the
+            Triton kernels too, for debugging them under ``TRITON_INTERPRET=1``.
     """
-    if name not in ("auto", "reference"):
-        raise ValueError(f"backend must be 'auto' or 'reference', got {name!r}")
-    previous = reference_requested()
-    _state.reference = name == "reference"
+    if name not in ("auto", "reference", "triton"):
+        raise ValueError(f"backend must be 'auto', 'reference' or 'triton', got {name!r}")
+    previous = getattr(_state, "name", "auto")
+    _state.name = name
     try:
         yield
     finally:
-        _state.reference = previous
+        _state.name = previous
 
 
-def reference_requested() -> bool:
-    return getattr(_state, "reference", False)
+def backend_for(device: torch.device) -> str:
+    """``"cpp"``, ``"triton"`` or ``"reference"``: what tensors on this device get now."""
+    name, kind = getattr(_state, "name", "auto"), device.type
+    if name == "reference":
+        return name
+    if kind == "cpu":
+        return "cpp" if name == "auto" else name
+    # The kernels' float32 products need the tensor cores of Ampere or later.
+    if kind == "cuda" and HAS_TRITON and not torch.version.hip:
+        return "triton" if torch.cuda.get_device_capability(device)[0] >= 8 else "reference"
+    return "reference"

@@ -1,6 +1,8 @@
 """Turns a reference and its kernels into a differentiable, compilable torch op."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import torch
@@ -8,7 +10,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from railkern.ops.arguments import is_autocasting
-from railkern.ops.backends import reference_requested
+from railkern.ops.backends import backend_for
 
 _library = torch.library.Library("railkern", "DEF")
 _PLAIN_TYPES = {Tensor, torch.nn.Parameter}
@@ -39,7 +41,7 @@ class FusedOp:
         returns: ``"Tensor"`` or ``"Tensor[]"``.
         reference: The op in plain PyTorch.
         allocate: Makes the empty, contiguous result from the op's arguments.
-        cpu: The C++ kernels.
+        cpu: The C++ kernels. The Triton ones are ``railkern.ops.<name>.triton``, imported on use.
     """
 
     def __init__(
@@ -54,20 +56,24 @@ class FusedOp:
     ) -> None:
         self._reference = reference
         self._allocate = allocate
-        self._kernels = cpu
+        self._name = name
+        self._cpu = cpu
         self._returns_list = returns == "Tensor[]"
 
-        self._op = _define(f"{name}({arguments}) -> {returns}", self._forward, allocate)
+        self._op = _define(
+            f"{name}({arguments}) -> {returns}", partial(self._forward, None), allocate
+        )
         self._backward_op = _define(
             f"{name}_backward(Tensor?[] grads, {arguments}) -> Tensor[]",
-            self._backward,
+            partial(self._backward, None),
             lambda grads, *args: _allocate_grads(args),
         )
         torch.library.impl(f"railkern::{name}", "Autograd", self._autograd_kernel, lib=_library)
 
     def __call__(self, *args: Any) -> Any:
         tensors = _tensors(args)
-        if reference_requested() or not tensors[0].is_cpu:
+        chosen = backend_for(tensors[0].device)
+        if chosen == "reference":
             return self._run_reference(args)
         if torch.compiler.is_compiling():
             return self._op(*args)
@@ -76,7 +82,15 @@ class FusedOp:
         if _is_observed(tensors):
             return self._op(*args)
         # The dispatcher would cost as much as a small episode does, and nothing is watching it.
-        return self._record(self._forward, self._backward, args, tensors)
+        forward, backward = partial(self._forward, chosen), partial(self._backward, chosen)
+        return self._record(forward, backward, args, tensors)
+
+    def _kernels(self, chosen: str | None, args: Sequence[Any]) -> Kernels:
+        """With none chosen, the call has come through the dispatcher."""
+        if chosen is None:
+            device = _tensors(args)[0].device
+            chosen = backend_for(device) if device.type == "cpu" else "triton"
+        return _triton_kernels(self._name) if chosen == "triton" else self._cpu
 
     def _run_reference(self, args: Sequence[Any]) -> Any:
         first = _tensors(args)[0]
@@ -85,14 +99,16 @@ class FusedOp:
         with torch.autocast(first.device.type, enabled=False):
             return self._reference(*args)
 
-    def _forward(self, *args: Any) -> Any:
+    def _forward(self, chosen: str | None, *args: Any) -> Any:
         outputs = self._allocate(*args)
-        self._kernels.forward(outputs, *args)
+        self._kernels(chosen, args).forward(outputs, *args)
         return outputs
 
-    def _backward(self, grads: Sequence[Tensor | None], *args: Any) -> list[Tensor]:
+    def _backward(
+        self, chosen: str | None, grads: Sequence[Tensor | None], *args: Any
+    ) -> list[Tensor]:
         input_grads = _allocate_grads(args)
-        self._kernels.backward(input_grads, grads, *args)
+        self._kernels(chosen, args).backward(input_grads, grads, *args)
         return input_grads
 
     def _autograd_kernel(self, *args: Any) -> Any:
@@ -158,9 +174,15 @@ def _reference_grads(
     return [found.get(index) for index in range(len(tensors))]
 
 
+@cache
+def _triton_kernels(name: str) -> Kernels:
+    module = import_module(f"railkern.ops.{name}.triton")
+    return Kernels(module.forward, module.backward)
+
+
 def _define(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any]) -> Any:
     name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
-    torch.library.impl(f"railkern::{name}", "cpu", kernel, lib=_library)
+    torch.library.impl(f"railkern::{name}", ("cpu", "cuda"), kernel, lib=_library)
     torch.library.register_fake(f"railkern::{name}", fake, lib=_library)
     return getattr(torch.ops.railkern, name).default
 

@@ -30,7 +30,7 @@ class EpisodicSettings:
     queries: int = 10
     learning_rate: float = 3e-3
     all_class_weight: float = 1.0
-    loss_on_mean: bool = False
+    loss_on_mean: bool = True
     seed: int = 0
 
     def __post_init__(self) -> None:

@@ -9,6 +9,7 @@ from railkern.cli import main
 from railkern.data.datasets import DATASETS, Dataset
 from railkern.data.variants import swapped
 from railkern.models import TrainedModel
+from railkern.ops.native import INSTRUCTION_SET
 from tests.machines import tones
 
 
@@ -88,6 +89,10 @@ def test_a_killed_run_on_real_bearings_resumes_and_beats_the_baseline(real_data,
     assert not checkpoint.exists()
     report = json.loads(subprocess.check_output([*program, "evaluate", model, "cwru", "--json"]))
     assert report["accuracy"] > report["baseline"]["accuracy"] > 0.85
+
+
+def test_info_names_the_back_end(railkern):
+    assert f"cpu: C++ kernels, {INSTRUCTION_SET}" in railkern("info")
 
 
 def test_importing_the_package_loads_only_the_ops():

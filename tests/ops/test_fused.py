@@ -54,9 +54,11 @@ def test_backends_nest_and_survive_errors():
 
 @pytest.mark.slow
 @every_op
-def test_opcheck(case):
+@pytest.mark.parametrize("device", ["cpp", "triton"], indirect=True)
+@pytest.mark.triton_sample(2)
+def test_opcheck(device, case):
     with Calls() as calls:
-        loss(case)(*case.inputs(requires_grad=True)).backward()
+        loss(case)(*case.inputs(device=device, batch=1, requires_grad=True)).backward()
     for (op, args), differentiable in zip(calls.seen, (True, False), strict=True):
 
         def leaf(x, differentiable=differentiable):

@@ -1,5 +1,4 @@
 import pytest
-import scipy.stats
 import torch
 
 from railkern import sensor_perturb
@@ -34,18 +33,21 @@ def check_against_float64(x, threshold=0.3, **settings):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("length", LENGTHS)
+@pytest.mark.triton_sample(3)
 def test_matches_float64(device, length, dtype):
     for rows in (2, 19):
         check_against_float64(torch.randn(rows, length, dtype=dtype, device=device))
 
 
 @pytest.mark.parametrize("seed", range(20))
+@pytest.mark.triton_sample(3)
 def test_any_shape_layout_and_scale(device, seed):
     x = random_signals(seed, DTYPES[seed % 2], device)
     check_against_float64(x, threshold=0.05 + seed / 25, strength=seed / 8, noise=seed % 3 / 4)
 
 
 @pytest.mark.parametrize("length", [1_000_000, 999_983])
+@pytest.mark.triton_sample(2)
 def test_very_long_rows(device, length):
     tone = torch.sin(0.1 * torch.arange(length, dtype=torch.float64)).float()
     check_against_float64((torch.randn(length) + tone + 1000).to(device))
@@ -73,7 +75,7 @@ def test_noise_is_white_standard_normal_and_differs_by_row(device):
     x = torch.randn(1, 500, device=device).expand(200, -1)
     y = sensor_perturb(x, strength=0, noise=1, seed=1)
     noise = ((y - x) / x[0].std(correction=0)).cpu().double()
-    assert scipy.stats.kstest(noise.flatten(), "norm").pvalue > 0.01
+    assert pytest.importorskip("scipy.stats").kstest(noise.flatten(), "norm").pvalue > 0.01
     assert abs((noise[:, 1:] * noise[:, :-1]).mean()) < 0.015
     assert abs((noise[1:] * noise[:-1]).mean()) < 0.015
 
@@ -112,6 +114,7 @@ def test_philox_gives_the_published_answers(rounds, expected):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("length", [1, 2, 3, 4, 9, 64, 67, 134, 243, 1024])
+@pytest.mark.triton_sample(3)
 def test_gradient(device, length, dtype):
     x = torch.randn(18, length, dtype=dtype, device=device) * 3 + 10
     x[0] = 2

@@ -50,7 +50,7 @@ def refine(
         The log probabilities, each path's prototypes and, if there are several paths, each
         path's own log probabilities.
     """
-    _check_values(labels, query_weight, classes)
+    check_values(labels, query_weight, classes)
     members = labels[..., None, :] == torch.arange(classes, device=labels.device)[:, None]
     shots = members.sum(-1, keepdim=True).to(support[0].dtype)
     absent = (shots == 0).mT
@@ -81,7 +81,7 @@ def refine(
     return [log_probs, *prototypes, *own]
 
 
-def _check_values(labels: Tensor, query_weight: Tensor | None, classes: int) -> None:
+def check_values(labels: Tensor, query_weight: Tensor | None, classes: int) -> None:
     _require(
         f"labels must be from -1 to {classes - 1}", labels, (labels < -1) | (labels >= classes)
     )

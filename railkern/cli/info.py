@@ -1,0 +1,29 @@
+"""Show the versions in use, and which back end each device gets."""
+
+import argparse
+from importlib.metadata import version
+
+import torch
+
+import railkern
+from railkern.ops.backends import HAS_TRITON, backend_for
+from railkern.ops.native import INSTRUCTION_SET
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It takes none."""
+
+
+def run(args: argparse.Namespace) -> None:
+    triton = f"triton {version('triton')}" if HAS_TRITON else "no triton"
+    print(f"railkern {railkern.__version__}, torch {torch.__version__}, {triton}")
+    print(f"cpu: C++ kernels, {INSTRUCTION_SET}, {torch.get_num_threads()} threads")
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    if accelerator is None:
+        print("no GPU or other accelerator")
+        return
+    for index in range(torch.accelerator.device_count()):
+        device = torch.device(accelerator.type, index)
+        name = f" ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else ""
+        fused = backend_for(device) == "triton"
+        print(f"{device}{name}: {'Triton kernels' if fused else 'reference (plain PyTorch)'}")
