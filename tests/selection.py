@@ -6,13 +6,13 @@ from collections import Counter
 
 def pytest_addoption(parser):
     parser.addoption("--shard", default="0/1", help="run share I of N, written I/N")
-    parser.addoption("--every-case", action="store_true", help="ignore triton_sample marks")
+    parser.addoption("--every-case", action="store_true", help="ignore sampled marks")
 
 
 def pytest_configure(config):
     config.addinivalue_line(
         "markers",
-        "triton_sample(n): Triton runs every nth case, or none for 0, since each takes seconds to "
+        "sampled(n): Triton runs every nth case, or none for 0, since each takes seconds to "
         "interpret or compile",
     )
 
@@ -22,7 +22,7 @@ def pytest_collection_modifyitems(config, items):
     seen = Counter()
 
     def is_wanted(item):
-        mark = item.get_closest_marker("triton_sample")
+        mark = item.get_closest_marker("sampled")
         if mark and "triton" in item.name and not config.getoption("every_case"):
             seen[item.function] += 1
             if mark.args[0] == 0 or (seen[item.function] - 1) % mark.args[0]:

@@ -18,6 +18,7 @@ os.environ.pop("TRITON_INTERPRET", None)
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
+from triton.backends.nvidia.compiler import get_ptxas
 
 import railkern
 
@@ -88,7 +89,7 @@ def resources(compiled):
     target = re.search(r"\.target (\w+)", ptx)[1]
     with tempfile.TemporaryDirectory() as folder:
         command = [
-            triton.knobs.nvidia.ptxas.path,
+            get_ptxas(compiled.metadata.target.arch).path,
             "-v",
             f"-arch={target}",
             "-o",

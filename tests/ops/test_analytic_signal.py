@@ -23,20 +23,20 @@ def check_against_scipy(x):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("length", LENGTHS)
-@pytest.mark.triton_sample(3)
+@pytest.mark.sampled(3)
 def test_equals_scipy(device, length, dtype):
     for rows in (1, 19):
         check_against_scipy(torch.randn(rows, length, dtype=dtype, device=device))
 
 
 @pytest.mark.parametrize("seed", range(20))
-@pytest.mark.triton_sample(3)
+@pytest.mark.sampled(3)
 def test_any_shape_layout_and_scale(device, seed):
     check_against_scipy(random_signals(seed, DTYPES[seed % 2], device))
 
 
 @pytest.mark.parametrize("length", [1_000_000, 999_983, 3**12, 17**4])
-@pytest.mark.triton_sample(4)
+@pytest.mark.sampled(4)
 def test_very_long_rows(device, length):
     check_against_scipy(torch.randn(length, device=device) + 1000)
 

@@ -24,7 +24,7 @@ def test_gradcheck(device, case):
 
 
 @every_op
-@pytest.mark.triton_sample(4)
+@pytest.mark.sampled(4)
 def test_second_derivatives(device, case):
     inputs = case.inputs(torch.float64, device, requires_grad=True)
     assert torch.autograd.gradgradcheck(case.op, inputs, fast_mode=True)
@@ -38,7 +38,7 @@ def test_a_broadcast_gradient(device, case):
 
 @every_op
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
-@pytest.mark.triton_sample(5)
+@pytest.mark.sampled(5)
 def test_half_types_are_computed_in_float32(device, case, dtype):
     inputs = case.inputs(dtype, device, requires_grad=True)
     actual, *gradients = value_and_gradients(case, inputs)
@@ -49,7 +49,7 @@ def test_half_types_are_computed_in_float32(device, case, dtype):
 
 
 @every_op
-@pytest.mark.triton_sample(3)
+@pytest.mark.sampled(3)
 def test_autocast_changes_nothing_in_float32(device, case):
     inputs = case.inputs(device=device)
     with torch.autocast(device.type, torch.bfloat16):
@@ -68,7 +68,7 @@ def test_an_empty_batch(device, case):
 
 
 @every_op
-@pytest.mark.triton_sample(3)
+@pytest.mark.sampled(3)
 def test_inputs_are_left_alone(device, case):
     inputs = case.inputs(device=device, grow=7, requires_grad=True)
     copies = [x.detach().clone() for x in inputs]
@@ -79,7 +79,7 @@ def test_inputs_are_left_alone(device, case):
 @every_signal_op
 @pytest.mark.parametrize("bad", [torch.nan, torch.inf])
 @pytest.mark.parametrize("length", [67, 243, 1024])
-@pytest.mark.triton_sample(5)
+@pytest.mark.sampled(5)
 def test_a_nan_stays_in_its_row(device, case, bad, length):
     x = torch.randn(2, 17, length, device=device)
     clean = case.op(x)

@@ -55,7 +55,7 @@ def test_backends_nest_and_survive_errors():
 @pytest.mark.slow
 @every_op
 @pytest.mark.parametrize("device", ["cpp", "triton"], indirect=True)
-@pytest.mark.triton_sample(2)
+@pytest.mark.sampled(2)
 def test_opcheck(device, case):
     with Calls() as calls:
         loss(case)(*case.inputs(device=device, batch=1, requires_grad=True)).backward()

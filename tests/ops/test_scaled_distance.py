@@ -39,7 +39,7 @@ def test_by_hand(device):
 
 
 @pytest.mark.parametrize("seed", range(24))
-@pytest.mark.triton_sample(5)
+@pytest.mark.sampled(5)
 def test_any_shape_layout_and_scale(device, seed):
     dtype = DTYPES[seed % 2]
     a, b, scales = random_case(seed, dtype, device)
@@ -50,7 +50,7 @@ def test_any_shape_layout_and_scale(device, seed):
 
 
 @pytest.mark.parametrize("seed", range(16))
-@pytest.mark.triton_sample(3)
+@pytest.mark.sampled(3)
 def test_gradient(device, seed):
     dtype = DTYPES[seed % 2]
     a, b, scales = random_case(seed, dtype, device)

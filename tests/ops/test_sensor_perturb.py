@@ -33,21 +33,21 @@ def check_against_float64(x, threshold=0.3, **settings):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("length", LENGTHS)
-@pytest.mark.triton_sample(3)
+@pytest.mark.sampled(3)
 def test_matches_float64(device, length, dtype):
     for rows in (2, 19):
         check_against_float64(torch.randn(rows, length, dtype=dtype, device=device))
 
 
 @pytest.mark.parametrize("seed", range(20))
-@pytest.mark.triton_sample(3)
+@pytest.mark.sampled(3)
 def test_any_shape_layout_and_scale(device, seed):
     x = random_signals(seed, DTYPES[seed % 2], device)
     check_against_float64(x, threshold=0.05 + seed / 25, strength=seed / 8, noise=seed % 3 / 4)
 
 
 @pytest.mark.parametrize("length", [1_000_000, 999_983])
-@pytest.mark.triton_sample(2)
+@pytest.mark.sampled(2)
 def test_very_long_rows(device, length):
     tone = torch.sin(0.1 * torch.arange(length, dtype=torch.float64)).float()
     check_against_float64((torch.randn(length) + tone + 1000).to(device))
@@ -114,7 +114,7 @@ def test_philox_gives_the_published_answers(rounds, expected):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("length", [1, 2, 3, 4, 9, 64, 67, 134, 243, 1024])
-@pytest.mark.triton_sample(3)
+@pytest.mark.sampled(3)
 def test_gradient(device, length, dtype):
     x = torch.randn(18, length, dtype=dtype, device=device) * 3 + 10
     x[0] = 2

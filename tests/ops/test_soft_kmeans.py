@@ -72,7 +72,7 @@ class RandomCase:
 
 
 @pytest.mark.parametrize("seed", range(48))
-@pytest.mark.triton_sample(7)
+@pytest.mark.sampled(7)
 def test_any_episode(device, seed):
     dtype = DTYPES[seed // 4 % 2]
     case = RandomCase(seed, dtype, device)
@@ -83,7 +83,7 @@ def test_any_episode(device, seed):
 
 
 @pytest.mark.parametrize("seed", range(48))
-@pytest.mark.triton_sample(7)
+@pytest.mark.sampled(7)
 def test_gradient(device, seed):
     dtype = DTYPES[seed // 4 % 2]
     case = RandomCase(seed, dtype, device)
@@ -123,7 +123,7 @@ def spoil(kind, support, labels, query):
 @pytest.mark.parametrize("kind", ["plain", "offset", "uneven norms", "far class"])
 @pytest.mark.parametrize(("steps", "queries"), [(0, 50), (10, 50), (3, 400)])
 @torch.no_grad()
-@pytest.mark.triton_sample(17)
+@pytest.mark.sampled(17)
 def test_errs_no_more_than_the_direct_formula(device, metric, kind, steps, queries):
     support, labels, query = episode(device, queries=queries, features=128, batch=(4,))
     support, query = spoil(kind, support, labels, query)
@@ -161,7 +161,7 @@ def test_prototypes_that_are_zero_or_cancel(device, metric):
 
 
 @every_metric
-@pytest.mark.triton_sample(3)
+@pytest.mark.sampled(3)
 def test_gradient_with_zero_rows_is_finite(device, metric):
     support, labels, query = episode(device, ways=3, shots=1, queries=6, features=20)
     support[0] = query[0] = 0
@@ -179,7 +179,7 @@ def test_log_probs_do_not_underflow(device):
 
 
 @every_metric
-@pytest.mark.triton_sample(3)
+@pytest.mark.sampled(3)
 def test_padding_and_weightless_queries_move_nothing(device, metric):
     support, labels, query = episode(device, queries=20, features=40)
     scale = moved(make_scale(metric, 40), device)
@@ -202,7 +202,7 @@ def test_padding_and_weightless_queries_move_nothing(device, metric):
 
 @every_metric
 @pytest.mark.parametrize("spoiled", [0, 2], ids=["support", "query"])
-@pytest.mark.triton_sample(3)
+@pytest.mark.sampled(3)
 def test_a_nan_stays_in_its_episode(device, metric, spoiled):
     inputs = episode(device, features=30, batch=(3,))
     scale = moved(make_scale(metric, 30), device)
@@ -247,7 +247,7 @@ def test_empty(device, metric, batch, queries):
 
 
 @pytest.mark.parametrize("metric", ["instance", "pair"])
-@pytest.mark.triton_sample(2)
+@pytest.mark.sampled(2)
 def test_a_users_own_scale(device, metric):
     inputs = episode(device, features=16)
     scale = make_scale(metric, 16).to(device)

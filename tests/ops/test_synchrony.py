@@ -40,20 +40,20 @@ def test_follows_the_definition(device, measure):
     [(1, 9), (3, 1), (3, 2), (41, 2, 33), (3, 58, 243), (131, 67), (25, 1100), (2, 3, 10007)],
     ids=str,
 )
-@pytest.mark.triton_sample(5)
+@pytest.mark.sampled(5)
 def test_matches_float64(device, shape, measure):
     check_against_float64(torch.randn(shape, device=device), measure)
 
 
 @pytest.mark.parametrize("seed", range(24))
-@pytest.mark.triton_sample(5)
+@pytest.mark.sampled(5)
 def test_any_shape_layout_and_scale(device, seed):
     x = random_signals(seed, DTYPES[seed // 4 % 2], device)
     check_against_float64(x, MEASURES[seed % 4], weight=seed / 20 % 1)
 
 
 @every_measure
-@pytest.mark.triton_sample(0)
+@pytest.mark.sampled(0)
 def test_very_long_rows(device, measure):
     x = torch.randn(3, 1_000_000, device=device)
     x[1] += 10 * x[0]
@@ -102,7 +102,7 @@ def test_phase_is_zero_where_the_analytic_signal_vanishes(device):
 
 @every_measure
 @pytest.mark.parametrize("shape", [(2, 5, 16), (23, 3, 67), (2, 19, 243), (3, 1024)], ids=str)
-@pytest.mark.triton_sample(3)
+@pytest.mark.sampled(3)
 def test_gradient(device, shape, measure):
     x = torch.randn(shape, dtype=torch.float64, device=device) * 7 + 100
     x[..., 0, :] = 1

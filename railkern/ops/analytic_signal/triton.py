@@ -16,8 +16,8 @@ def _analytic_windows(
 ) -> None:
     x, i = matrix(x_data, rows, LENGTH), span(program() * ROWS, ROWS)
     c = measure(x, i, 64)
-    for start in range(0, LENGTH, 128):
-        t = span(start, 128)
+    for start in tl.range(0, LENGTH, 64, disable_licm=True):
+        t = span(start, 64)
         turned = c.size[:, None] * hilbert_of_window(x, i, t, c, table)
         write(Matrix(out, rows, LENGTH, 2 * LENGTH, 2), i, t, read(x, i, t))
         write(Matrix(out + 1, rows, LENGTH, 2 * LENGTH, 2), i, t, turned)

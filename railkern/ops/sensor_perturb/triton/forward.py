@@ -174,7 +174,7 @@ def forward(
     rows, length = x.shape
     if is_window(x):
         table, bins = fourier_table(length, x.device), tile_for(length // 2)
-        tile = 32 if bins <= 128 else 16
+        tile = 32 if bins <= 64 else 16
         settings = (threshold, strength, noise, length, bins, tile)
         launch(
             _perturb_windows,
@@ -187,6 +187,7 @@ def forward(
             *settings,
             num_warps=8,
             num_stages=2,
+            maxnreg=255,
         )
         return
 

@@ -51,7 +51,7 @@ def _features(
     envelope = matrix_at(planes, 0, rows, length)
     c, total = measure(x, i, BLOCK), zeros(x, ROWS, BLOCK)
     live = (c.std != 0).to(c.std.dtype)
-    for start in range(0, length, BLOCK):
+    for start in tl.range(0, length, BLOCK, disable_licm=True):  # hoisting would spill registers
         t = span(start, BLOCK)
         if WINDOW:
             im = hilbert_of_window(x, i, t, c, source)
@@ -98,7 +98,10 @@ def features(x: Tensor, for_gradient: bool = False) -> Features:
     found = Features(x.new_empty(3 + for_gradient, *x.shape), x.new_empty(3, len(x)))
     if is_window(x):
         source = hilbert_table(x.shape[-1], x.device)
-        programs, layout = tiles(len(x), 32), {"ROWS": 32, "BLOCK": 64, "num_warps": 8}
+        programs, layout = (
+            tiles(len(x), 32),
+            {"ROWS": 32, "BLOCK": 32, "num_warps": 8, "num_stages": 1},
+        )
     else:
         source = hilbert(centre(x)[0]).contiguous()
         programs, layout = along_rows(x)

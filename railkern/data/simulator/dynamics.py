@@ -1,0 +1,144 @@
+"""The linear equations of motion, on straight track at a steady speed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from railkern.data.simulator.bodies import (
+    AXLE_LOAD,
+    BODIES,
+    BOGIES,
+    CAR_BODY,
+    FREEDOMS,
+    GRAVITY,
+    LEFT,
+    PITCH,
+    RIGHT,
+    ROLL,
+    WHEEL_RADIUS,
+    WHEELSETS,
+    YAW,
+    Array,
+    X,
+    Y,
+    Z,
+)
+from railkern.data.simulator.suspension import AIR_SPRING_HEIGHT, Suspension
+
+HALF_GAUGE = 0.7465  # from the centre line to a contact point
+CONICITY = 0.10  # a part-worn wheel
+HERTZ_STIFFNESS = 1.42e9
+CREEP_ALONG, CREEP_ACROSS = 10.4e6, 9.3e6
+
+VERTICAL, ALIGNMENT, CROSS_LEVEL = range(3)  # the track's inputs, at each of four axles
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """d(state)/dt = system @ state + inputs @ track.
+
+    The state is each freedom, then their rates, then the deflection of each series spring.
+
+    Attributes:
+        system: ``(states, states)``.
+        inputs: ``(states, 4, 3)``, for each axle's vertical, alignment and cross-level error.
+        speed: In m/s.
+    """
+
+    system: Array
+    inputs: Array
+    speed: float
+
+    def eigenvalues(self) -> NDArray[np.complex128]:
+        return np.linalg.eigvals(self.system).astype(complex)
+
+    def response(
+        self, sensors: Array, hertz: Array, track: NDArray[np.complex128]
+    ) -> NDArray[np.complex128]:
+        """The steady motion ``(C, F)`` of ``sensors``, ``(C, FREEDOMS)``, at these frequencies.
+
+        ``track``, ``(3, F)``, is what the first axle meets. The others meet it later.
+        """
+        poles, modes = np.linalg.eig(self.system)
+        if poles.real.max() > 0:
+            raise ValueError(f"the car is unstable at {3.6 * self.speed:g} km/h: it would hunt")
+        s = 2j * np.pi * hertz
+        delays = np.array([WHEELSETS[0].x - wheelset.x for wheelset in WHEELSETS]) / self.speed
+        at_axles = (np.exp(-delays[:, None, None] * s) * track).reshape(12, -1)
+        drive = np.linalg.solve(modes, self.inputs.reshape(-1, 12)) @ at_axles
+        return (sensors @ modes[:FREEDOMS]) @ (drive / (s - poles[:, None]))
+
+
+def assemble(suspension: Suspension, speed: float, conicity: float = CONICITY) -> Dynamics:
+    """The car on the rails, at a speed in m/s."""
+    stiffness, damping, inputs = contact(speed, conicity)
+    stiffness += toppling()
+    for element in suspension.values():
+        if not element.in_series:
+            stiffness += element.stiffness * np.outer(element.stretch, element.stretch)
+            damping += element.damping * np.outer(element.stretch, element.stretch)
+
+    dampers = [each for each in suspension.values() if each.in_series and each.damping > 0]
+    strokes = np.array([each.stretch for each in dampers]).reshape(-1, FREEDOMS)
+    springs = np.array([each.stiffness for each in dampers])
+    relaxation = np.diag([each.stiffness / each.damping for each in dampers])
+    per_mass, none = 1 / masses()[:, None], np.zeros_like(strokes)
+    system = np.block(
+        [
+            [np.zeros_like(stiffness), np.eye(FREEDOMS), none.T],
+            [-per_mass * stiffness, -per_mass * damping, -per_mass * strokes.T * springs],
+            [none, strokes, -relaxation],
+        ]
+    )
+    padding = ((FREEDOMS, len(dampers)), (0, 0), (0, 0))
+    return Dynamics(system, np.pad(per_mass[..., None] * inputs, padding), speed)
+
+
+def masses() -> Array:
+    return np.array([(body.mass,) * 3 + body.inertia for body in BODIES], float).ravel()
+
+
+def toppling() -> Array:
+    """The negative stiffness in roll that comes of weight borne above a support."""
+    body_weight, seat = GRAVITY * CAR_BODY.mass, WHEEL_RADIUS
+    moments = body_weight * (CAR_BODY.height - AIR_SPRING_HEIGHT) * CAR_BODY.freedom(ROLL)
+    for frame in BOGIES:
+        moment = body_weight / 2 * (AIR_SPRING_HEIGHT - seat) + GRAVITY * frame.mass * (
+            frame.height - seat
+        )
+        moments += moment * frame.freedom(ROLL)
+    return -np.diag(moments)
+
+
+def contact(speed: float, conicity: float) -> tuple[Array, Array, Array]:
+    """Stiffness, damping and track inputs from coned wheels with Hertz springs and linear creep."""
+    stiffness, damping = np.zeros((2, FREEDOMS, FREEDOMS))
+    inputs = np.zeros((FREEDOMS, 4, 3))
+    for axle, wheelset in enumerate(WHEELSETS):
+        shift, roll, yaw = map(wheelset.freedom, (Y, ROLL, YAW))
+        for side in (LEFT, RIGHT):
+            point = (wheelset.x, side * HALF_GAUGE, 0.0)
+            along = wheelset.motion(point, X) - WHEEL_RADIUS * wheelset.freedom(PITCH)
+            across, up = wheelset.motion(point, Y), wheelset.motion(point, Z)
+            damping += (
+                CREEP_ALONG * np.outer(along, along) + CREEP_ACROSS * np.outer(across, across)
+            ) / speed
+            stiffness -= CREEP_ACROSS * np.outer(across, yaw)
+
+            # A shift toward this side makes its wheel roll on a larger radius, which drives it on.
+            traction = CREEP_ALONG * side * conicity / WHEEL_RADIUS * along
+            stiffness -= np.outer(traction, shift)
+            inputs[:, axle, ALIGNMENT] -= traction
+
+            # The larger radius also presses that wheel into its rail, along a tilted normal.
+            gap = up - side * conicity * shift
+            stiffness += HERTZ_STIFFNESS * np.outer(gap, gap)
+            inputs[:, axle] += HERTZ_STIFFNESS * np.outer(gap, (1, -side * conicity, side / 2))
+
+        centring = AXLE_LOAD * conicity / HALF_GAUGE * shift
+        stiffness += np.outer(centring, shift)
+        inputs[:, axle, ALIGNMENT] += centring
+        spin_momentum = wheelset.inertia[1] * speed / WHEEL_RADIUS
+        damping += spin_momentum * (np.outer(yaw, roll) - np.outer(roll, yaw))
+    return stiffness, damping, inputs

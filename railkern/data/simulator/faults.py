@@ -1,0 +1,37 @@
+"""The 31 classes. A fault changes one spring or damper, or one bogie's air springs."""
+
+from railkern.data.simulator.suspension import Suspension, healthy
+from railkern.ops.arguments import check_number
+
+# For each kind: how many there are, and the factors on stiffness and damping at severity 1.
+KINDS = {
+    "air_spring": (2, 5.0, 0.1),  # deflated, and resting on the emergency rubber
+    "coil_spring": (8, 0.5, 1.0),  # broken
+    "lateral_damper": (4, 1.0, 0.0),  # all dampers: drained of oil
+    "yaw_damper": (8, 1.0, 0.0),
+    "vertical_damper": (8, 1.0, 0.0),
+}
+CLASSES = (
+    "normal",
+    *(f"{kind}_{n + 1}" for kind, (count, *_) in KINDS.items() for n in range(count)),
+)
+
+
+def suspension_with(fault: str, severity: float = 1.0) -> Suspension:
+    """The car with one of ``CLASSES``. Severity 0 is healthy, and changes grow in proportion."""
+    if fault not in CLASSES:
+        kinds = ", ".join(f"{kind}_1 to _{count}" for kind, (count, *_) in KINDS.items())
+        raise ValueError(f"fault must be normal or one of {kinds}, got {fault!r}")
+    severity = check_number("severity", severity, high=1)
+    suspension = healthy()
+    if fault == "normal":
+        return suspension
+    kind, number = fault.rsplit("_", 1)
+    stiffness, damping = (1 + severity * (factor - 1) for factor in KINDS[kind][1:])
+    last = 2 * int(number)
+    for name in [f"{kind}_{last - 1}", f"{kind}_{last}"] if kind == "air_spring" else [fault]:
+        element = suspension[name]
+        suspension[name] = element._replace(
+            stiffness=stiffness * element.stiffness, damping=damping * element.damping
+        )
+    return suspension
