@@ -34,7 +34,7 @@ def without(*prefixes):
 
 def critical_speed(suspension, conicity):
     for speed in range(150, 700, 5):
-        if assemble(suspension, speed / 3.6, conicity).eigenvalues().real.max() > 0:
+        if not assemble(suspension, speed / 3.6, conicity).is_stable():
             return speed
     return np.inf
 
@@ -93,7 +93,7 @@ def test_the_critical_speed_falls_without_yaw_dampers(conicity, one_side_out, al
 def test_every_class_is_stable_and_an_unstable_car_is_refused():
     for fault in CLASSES:
         for speed in (20, 200, 500):
-            assert assemble(suspension_with(fault), speed / 3.6).eigenvalues().real.max() < 0
+            assert assemble(suspension_with(fault), speed / 3.6).is_stable()
     with pytest.raises(ValueError, match="unstable at 400"):
         assemble(without("yaw"), 400 / 3.6).response(MOTIONS, np.ones(1), np.ones((3, 1)))
 
@@ -178,7 +178,7 @@ def test_channels_and_noise():
     assert (noisy.x - clean.x).std(-1).tolist() == pytest.approx(
         [s.noise for s in SENSORS], rel=0.03
     )
-    hertz, power = scipy.signal.welch(clean.x, FS, "blackmanharris", 1024)
+    hertz, power = scipy.signal.welch(clean.x.numpy(), FS, "blackmanharris", 1024)
     assert (power[:, hertz > 72].max(-1) < 1e-9 * power.max(-1)).all()
 
 

@@ -50,8 +50,9 @@ class Dynamics:
     inputs: Array
     speed: float
 
-    def eigenvalues(self) -> NDArray[np.complex128]:
-        return np.linalg.eigvals(self.system).astype(complex)
+    def is_stable(self) -> bool:
+        # The wheelsets' spin angles are free, and put four poles at 0.
+        return bool(np.linalg.eigvals(self.system).real.max() < 1e-6)
 
     def response(
         self, sensors: Array, hertz: Array, track: NDArray[np.complex128]
@@ -60,9 +61,9 @@ class Dynamics:
 
         ``track``, ``(3, F)``, is what the first axle meets. The others meet it later.
         """
-        poles, modes = np.linalg.eig(self.system)
-        if poles.real.max() > 0:
+        if not self.is_stable():
             raise ValueError(f"the car is unstable at {3.6 * self.speed:g} km/h: it would hunt")
+        poles, modes = np.linalg.eig(self.system)
         s = 2j * np.pi * hertz
         delays = np.array([WHEELSETS[0].x - wheelset.x for wheelset in WHEELSETS]) / self.speed
         at_axles = (np.exp(-delays[:, None, None] * s) * track).reshape(12, -1)
@@ -100,15 +101,20 @@ def masses() -> Array:
 
 
 def toppling() -> Array:
-    """The negative stiffness in roll that comes of weight borne above a support."""
-    body_weight, seat = GRAVITY * CAR_BODY.mass, WHEEL_RADIUS
-    moments = body_weight * (CAR_BODY.height - AIR_SPRING_HEIGHT) * CAR_BODY.freedom(ROLL)
+    """The stiffness, mostly negative, that comes of weight borne above a support."""
+    load, stiffness = GRAVITY * CAR_BODY.mass / 2, np.zeros((FREEDOMS, FREEDOMS))
     for frame in BOGIES:
-        moment = body_weight / 2 * (AIR_SPRING_HEIGHT - seat) + GRAVITY * frame.mass * (
-            frame.height - seat
-        )
-        moments += moment * frame.freedom(ROLL)
-    return -np.diag(moments)
+        seat = (frame.x, 0.0, AIR_SPRING_HEIGHT)
+        body_roll, frame_roll = CAR_BODY.freedom(ROLL), frame.freedom(ROLL)
+        on_frame = load * (AIR_SPRING_HEIGHT - WHEEL_RADIUS)
+        on_frame += GRAVITY * frame.mass * (frame.height - WHEEL_RADIUS)
+        stiffness -= load * (CAR_BODY.height - AIR_SPRING_HEIGHT) * np.outer(body_roll, body_roll)
+        stiffness -= on_frame * np.outer(frame_roll, frame_roll)
+        # A sheared air spring offsets its load, and its two ends share the moment.
+        shear = CAR_BODY.motion(seat, Y) - frame.motion(seat, Y)
+        coupling = load * np.outer(shear, (body_roll + frame_roll) / 2)
+        stiffness += coupling + coupling.T
+    return stiffness
 
 
 def contact(speed: float, conicity: float) -> tuple[Array, Array, Array]:
