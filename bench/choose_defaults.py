@@ -16,7 +16,7 @@ from railkern.models import SPIMCLConfig
 from railkern.training.episodic import EpisodicSettings, train
 from railkern.training.evaluation import evaluate
 
-CONFIG, SETTINGS = SPIMCLConfig(), EpisodicSettings(loss_on_mean=False)
+CONFIG, SETTINGS = SPIMCLConfig(), EpisodicSettings(episodes=1000, loss_on_mean=False)
 CHANGES = {
     "starting point": {},
     "another seed": {"settings": replace(SETTINGS, seed=1)},

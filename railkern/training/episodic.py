@@ -24,7 +24,7 @@ class EpisodicSettings:
         loss_on_mean: Put the episode's loss on the paths' mean confidence, not on the clean path.
     """
 
-    episodes: int = 1000
+    episodes: int = 3000
     ways: int = 5
     shots: int = 1
     queries: int = 10
