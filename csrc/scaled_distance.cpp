@@ -5,7 +5,9 @@
 namespace railkern {
 namespace {
 
-double work_of(DistanceShape shape) { return (shape.columns + 8.0) * shape.rows * shape.features; }
+double work_of(DistanceShape shape) {
+  return (shape.columns + 16.0) * shape.rows * (shape.features + 64);
+}
 
 // One item of the batch at a time. Rows of a go through in blocks that stay in cache.
 template <class T>
@@ -20,7 +22,9 @@ class Distances {
         origin_(shape.features),
         b_gain_(shape.columns),
         // Short rows against many are quicker with b's rows as columns.
-        b_columns_(shape.columns >= 4 * kLanes<T> ? shape.features : 0, shape.columns) {}
+        b_columns_(
+            shape.columns >= (shape.features <= 128 ? 1 : 4) * kLanes<T> ? shape.features : 0,
+            shape.columns) {}
 
   void forward(Index item, T* out, int threads) {
     load_b(item, threads);
@@ -30,7 +34,7 @@ class Distances {
       for (Index first = begin; first < end; first += kBlock) {
         const Index count = std::min(kBlock, end - first);
         const Matrix<T> block{out + (item * rows + first) * columns, columns};
-        for (Index r = 0; r < count; ++r) a.set(r, in_.a[item] + (first + r) * features, origin_);
+        a.set(0, {in_.a[item] + first * features, features}, count, origin_);
         multiply({a.rows, count}, block);
         for (Index r = 0; r < count; ++r) finish_row(item, first + r, a, r, block[r]);
       }
@@ -51,7 +55,7 @@ class Distances {
         ceil_div(rows, kBlock), threads_for(work_of(shape_), threads), [&](Index begin, Index end) {
           for (Index block = begin; block < end; ++block) {
             const Index first = block * kBlock, last = std::min(first + kBlock, rows);
-            for (Index i = first; i < last; ++i) a.set(i, in_.a[item] + i * features, origin_);
+            a.set(first, {in_.a[item] + first * features, features}, last - first, origin_);
             multiply({a.rows.from(first), last - first}, d_dots.from(first));
             typename Directions<T>::Gradient d_own[kBlock];
             for (Index i = first; i < last; ++i) {
@@ -86,8 +90,8 @@ class Distances {
     origin_square_ = dot<T>(origin_, origin_, shape_.features);
     threads = threads_for(8.0 * shape_.columns * shape_.features, threads);
     parallel_ranges(shape_.columns, threads, [&](Index begin, Index end) {
+      b_.set(begin, b.from(begin), end - begin, origin_);
       for (Index j = begin; j < end; ++j) {
-        b_.set(j, b[j], origin_);
         b_gain_[j] = in_.b_scale.data ? 1 / in_.b_scale[item][j] : 1;
       }
     });

@@ -3,8 +3,10 @@
 import json
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from torch import Tensor
 
@@ -17,10 +19,17 @@ def write(path: Path, kind: str, header: dict[str, Any], tensors: dict[str, Tens
 
     metadata = {"kind": kind, "format_version": str(FORMAT_VERSION), "header": json.dumps(header)}
     dense = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    with replacing(path) as file:
+        file.write(safetensors.torch.save(dense, metadata))
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A new file that takes the place of ``path`` in one step, once it is whole and on disk."""
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
     try:
         with draft.open("xb") as file:
-            file.write(safetensors.torch.save(dense, metadata))
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

@@ -36,17 +36,15 @@ class Directions {
     set_scaled(origin, T(1) / std::max<Index>(found, 1), origin, features_);
   }
 
-  void set(Index r, const T* x, const T* origin) {
-    T* const z = rows[r];
-    norm[r] = normalise_ ? norm_of(x) : 1;
-    const T shrink = 1 / norm[r];
-    square[r] = sum<T>(features_, [=](auto v) {
-      prefetch(x + v.at, 8192);  // or memory would idle in the pause between rows
-      const Vec<T> offset = multiply_subtract(v(x), shrink, v(origin));
-      v.set(z, offset);
-      return offset * offset;
-    });
-    along[r] = normalise_ ? dot(z, origin, features_) : 0;
+  // Stores the rows of x from row `first` on.
+  void set(Index first, Matrix<const T> x, Index count, const T* origin) {
+    // Short rows go several at a time, so that none waits for its own norm.
+    const Index group = features_ <= 128 ? 8 : 1;
+    for (Index begin = 0; begin < count; begin += group) {
+      const Index end = std::min(begin + group, count);
+      for (Index r = begin; r < end; ++r) norm[first + r] = normalise_ ? norm_of(x[r]) : 1;
+      for (Index r = begin; r < end; ++r) centre(first + r, x[r], origin);
+    }
   }
 
   // The gradients of one row's own numbers.
@@ -72,6 +70,20 @@ class Directions {
   const Buffer<T> norm, square, along;  // |x| if normalised, z . z, and z . origin
 
  private:
+  RAILKERN_INLINE void centre(Index r, const T* x, const T* origin) {
+    T* const z = rows[r];
+    const T shrink = 1 / norm[r];
+    Vec<T> projection{};
+    square[r] = sum<T>(features_, [&](auto v) {
+      prefetch(x + v.at, 8192);  // or memory would idle in the pause between rows
+      const Vec<T> base = v(origin), offset = multiply_subtract(v(x), shrink, base);
+      v.set(z, offset);
+      if (normalise_) projection += offset * base;
+      return offset * offset;
+    });
+    along[r] = normalise_ ? sum_lanes(projection) : 0;
+  }
+
   T norm_of(const T* x) const { return std::max(std::sqrt(dot(x, x, features_)), T(kLeastNorm)); }
 
   const Index features_;

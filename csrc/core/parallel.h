@@ -8,9 +8,10 @@
 
 namespace railkern {
 
-// As many threads as `work`, in multiply-adds or the like, repays waking.
+// As many threads as `work`, in multiply-adds or the like, repays. Moving data between cores
+// costs more than waking them, so each needs some 15 microseconds of it.
 inline int threads_for(double work, int threads) {
-  constexpr double kWorkPerThread = 400'000;
+  constexpr double kWorkPerThread = 2'000'000;
   if (threads == 1 || work < 2 * kWorkPerThread) return 1;
   return int(std::min(work / kWorkPerThread, double(threads)));
 }

@@ -42,7 +42,7 @@ class RealFft {
 };
 
 // The work of a kernel around an FFT, in the units of threads_for.
-constexpr double kWorkPerSample = 100;
+constexpr double kWorkPerSample = 250;
 
 // Gives each thread a worker from make(), and calls body(worker, first row, rows) on each batch.
 template <class Make, class Body>

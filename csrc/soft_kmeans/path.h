@@ -76,7 +76,7 @@ class Path {
     average_support(episode);
     basis_.find_origin(means_, K, [&](Index k) { return present(k); }, origin_);
     origin_square_ = scaled() ? dot<T>(origin_, origin_, D) : 0;
-    for (Index k = 0; k < K; ++k) basis_.set(M + k, means_[k], origin_);
+    basis_.set(M, means_, K, origin_);
     for (Index r = R; r < R + H; ++r) basis_.along[r] = dot<T>(basis_.rows[r], origin_, D);
     load_queries(episode, threads);
 
@@ -200,7 +200,7 @@ class Path {
   void load_queries(Index episode, int threads) {
     query_ = {in_.query[index_][episode], D};
     parallel_ranges(M, threads_for(8.0 * M * D, threads), [&](Index begin, Index end) {
-      for (Index m = begin; m < end; ++m) basis_.set(m, query_[m], origin_);
+      basis_.set(begin, query_.from(begin), end - begin, origin_);
     });
     // A query that is not finite keeps NaN for its own distances, but its row becomes zeros, which
     // a mass of 0 can ignore.
@@ -212,7 +212,7 @@ class Path {
         query_ = mended_query_;
       }
       std::fill_n(mended_query_[m], D, 0);
-      basis_.set(m, mended_query_[m], origin_);
+      basis_.set(m, query_.from(m), 1, origin_);
       basis_.square[m] = std::numeric_limits<T>::quiet_NaN();
     }
   }

@@ -5,9 +5,18 @@ import sys
 from collections.abc import Sequence
 
 import railkern
-from railkern.cli import evaluate, info, train
+from railkern.cli import diagnose, evaluate, groups, info, inspect, simulate, train
+from railkern.cli.options import printable
 
-COMMANDS = {"train": train, "evaluate": evaluate, "info": info}
+COMMANDS = {
+    "diagnose": diagnose,
+    "inspect": inspect,
+    "train": train,
+    "evaluate": evaluate,
+    "groups": groups,
+    "simulate": simulate,
+    "info": info,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,7 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         COMMANDS[args.command].run(args)
     except (ValueError, OSError, FloatingPointError) as error:
-        print(f"railkern {args.command}: {error}", file=sys.stderr)
+        for line in str(error).split("\n"):
+            print(printable(f"railkern {args.command}: {line}"), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print(f"railkern {args.command}: interrupted", file=sys.stderr)

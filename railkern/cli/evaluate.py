@@ -1,60 +1,136 @@
-"""Score a model on a data set's test classes, beside the untrained spectrum."""
+"""Score a model on test data: a few-shot one beside untrained baselines, or a classifier."""
 
 import argparse
 import json
 from pathlib import Path
+from typing import Any
+
+from torch import Tensor
 
 from railkern.cli import options
-from railkern.data.datasets import DATASETS
+from railkern.data.datasets import Dataset, Held
+from railkern.data.recordings import Recording, listing
 from railkern.data.windows import Windows
-from railkern.models import SpectrumBaseline, TrainedModel
-from railkern.training.evaluation import evaluate
+from railkern.models import SPIMCLConfig, SynchronyConfig, TrainedModel, Untrained
+from railkern.training.evaluation import evaluate_held
+from railkern.training.supervised import confusion_of, metrics
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="a file from railkern train")
     options.add_data(parser)
-    options.add_number(parser, "--shots", 1, "examples a class")
-    options.add_number(parser, "--ways", 5, "classes in an episode")
-    options.add_number(parser, "--queries", 10, "queries a class")
-    options.add_number(parser, "--episodes", 1000, "episodes to average")
-    options.add_number(parser, "--steps", 10, "steps of soft k-means")
-    options.add_number(parser, "--seed", 0, "fixes the episodes and the perturbation")
     options.add_device(parser)
     parser.add_argument("--json", action="store_true", help="print JSON, not a table")
     parser.add_argument("--plot", type=Path, metavar="PNG", help="draw the confusion matrix")
 
-
-def run(args: argparse.Namespace) -> None:
-    model, dataset = TrainedModel.load(args.model), DATASETS[args.data]
-    device = options.usable_device(args.device)
-    if args.plot:
-        options.prepare_output(args.plot)
-    windows = Windows(dataset.test(), model.window, dataset.test_windows)
-    if (windows.channels, windows.fs) != (model.channels, model.fs):
-        raise ValueError(
-            f"{args.model} takes {len(model.channels)} channels at {model.fs:g} Hz, starting with "
-            f"{model.channels[0]}, but {args.data} has {len(windows.channels)} at "
-            f"{windows.fs:g} Hz, starting with {windows.channels[0]}"
-        )
-    baseline = SpectrumBaseline(len(model.channels), model.window)
-    baseline.fit(Windows(dataset.train(), model.window).sample())
-
-    task = {name: getattr(args, name) for name in ("ways", "queries", "episodes", "steps", "seed")}
-    score, plain = (
-        evaluate(network.to(device), windows, shots=[args.shots], progress=True, **task)[0]
-        for network in (model.network, baseline)
+    few_shot = parser.add_argument_group("few-shot models")
+    options.add_number(few_shot, "--shots", 1, "examples a class")
+    few_shot.add_argument("--ways", type=int, metavar="N", help="classes in an episode (5, or all)")
+    options.add_number(few_shot, "--queries", 10, "queries a class")
+    options.add_number(few_shot, "--episodes", 1000, "episodes to average")
+    options.add_number(few_shot, "--steps", 10, "steps of soft k-means")
+    options.add_number(few_shot, "--seed", 0, "fixes the episodes and the perturbation")
+    few_shot.add_argument(
+        "--test-classes",
+        type=options.names,
+        metavar="A,B",
+        help="a folder's classes to use (those that train kept, or all)",
+    )
+    few_shot.add_argument(
+        "--same-recording", action="store_true", help="let support and queries share a recording"
     )
 
-    title = f"{args.data}, {args.ways}-way {args.shots}-shot, {args.episodes} episodes"
-    if args.json:
-        report = {"accuracy": score.accuracy, "ci95": score.ci95, "shots": args.shots, **task}
-        print(json.dumps(report | {"baseline": {"accuracy": plain.accuracy, "ci95": plain.ci95}}))
-    else:
-        print(f"{title}\n{'model':<20}{'accuracy':>9}{'95% interval':>14}")
-        for name, row in (("SPI-MCL", score), ("untrained spectrum", plain)):
-            print(f"{name:<20}{row.accuracy:>9.2%}{f'+/- {100 * row.ci95:.2f}':>14}")
-    if args.plot:
-        from railkern.plots import plot_confusion
 
-        plot_confusion(score.confusion, windows.classes, title, args.plot)
+def run(args: argparse.Namespace) -> None:
+    model = TrainedModel.load(args.model)
+    model.network.to(options.usable_device(args.device))
+    options.prepare_plot(args.plot)
+    kept = [
+        name for name in model.training.get("test_classes", []) if (Path(args.data) / name).is_dir()
+    ]
+    dataset = options.dataset(
+        args,
+        test=args.test_classes or kept,
+        same_recording=args.same_recording,
+        like=(model.channels, model.fs),
+    )
+    score = _score_classifier if isinstance(model.config, SynchronyConfig) else _score_few_shot
+    title, report, rows, confusion, classes = score(args, model, dataset)
+    if args.json:
+        print(json.dumps({**report, "data": dataset.name}))
+    else:
+        print(options.printable(title))
+        options.print_table(rows)
+    if args.plot:
+        from railkern.plots.confusion import plot_confusion
+
+        plot_confusion(confusion, classes, title, args.plot)
+
+
+Result = tuple[str, dict[str, Any], list[list[str]], Tensor, tuple[str, ...]]
+
+
+def _conformed(recordings: list[Recording], model: TrainedModel) -> list[Recording]:
+    return [each.conformed(model.channels, model.fs) for each in recordings]
+
+
+def _score_few_shot(args: argparse.Namespace, model: TrainedModel, dataset: Dataset) -> Result:
+    assert isinstance(model.config, SPIMCLConfig)
+    support, query, notes = dataset.unseen()
+    held = Held(_conformed(support, model), query and _conformed(query, model))
+    classes = tuple(sorted({each.label for each in support}))
+    if known := [name for name in classes if name in model.training.get("seen", [])]:
+        notes = (
+            *notes,
+            f"the model was trained on classes named {listing(known)}, which flatters it",
+        )
+    options.tell_about(held.support + (held.query or []))
+    options.tell(notes)
+
+    examples = Windows(_conformed(dataset.seen() or support, model), model.window).sample()
+    networks = {"SPI-MCL": model.few_shot, "untrained spectrum": Untrained(examples)}
+    if model.config.front_end == "residual":
+        networks["untrained residual"] = Untrained(examples, model.config.lags)
+    task = {name: getattr(args, name) for name in ("shots", "queries", "episodes", "steps", "seed")}
+    task["ways"] = min(5, len(classes)) if args.ways is None else args.ways
+    device = next(model.network.parameters()).device
+    scores = {
+        name: evaluate_held(
+            network.to(device), held, model.window, dataset.test_windows, progress=True, **task
+        )
+        for name, network in networks.items()
+    }
+
+    ours, *others = ({"accuracy": each.accuracy, "ci95": each.ci95} for each in scores.values())
+    report = (
+        ours
+        | task
+        | dict(zip(["baseline", "residual_baseline"], others, strict=False))
+        | {"notes": notes}
+    )
+    rows = [
+        [name, f"{each.accuracy:.2%}", f"+/- {100 * each.ci95:.2f}"]
+        for name, each in scores.items()
+    ]
+    title = f"{dataset.name}, {task['ways']}-way {args.shots}-shot, {args.episodes} episodes"
+    return (
+        title,
+        report,
+        [["model", "accuracy", "95% interval"], *rows],
+        scores["SPI-MCL"].confusion,
+        classes,
+    )
+
+
+def _score_classifier(args: argparse.Namespace, model: TrainedModel, dataset: Dataset) -> Result:
+    assert isinstance(model.config, SynchronyConfig)
+    recordings = _conformed(dataset.labelled("test"), model)
+    options.tell_about(recordings)
+    windows = Windows(recordings, model.window)
+    confusion = confusion_of(model, windows, progress=True)
+    figures, parameters = metrics(confusion), sum(p.numel() for p in model.network.parameters())
+    rows = [[name, f"{value:.2%}"] for name, value in figures.items()] + [
+        ["parameters", f"{parameters:,}"]
+    ]
+    title = f"{dataset.name}, {len(windows.classes)} classes, {len(windows)} test windows"
+    return title, figures | {"parameters": parameters}, rows, confusion, model.config.classes

@@ -1,64 +1,165 @@
-"""Train SPI-MCL on a data set's training classes. Run it again to resume after a kill."""
+"""Train SPI-MCL, or a synchrony classifier. Run it again to resume after a kill."""
 
 import argparse
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 from railkern.cli import options
-from railkern.data.datasets import DATASETS
+from railkern.data.datasets import Dataset, Held
 from railkern.data.windows import Windows
-from railkern.models import SPIMCLConfig, TrainedModel
+from railkern.groups import GROUPINGS, LINKAGES, Groups, find_groups
+from railkern.models import SPIMCLConfig, SynchronyConfig, TrainedModel
+from railkern.models.spi_mcl_config import FRONT_ENDS
 from railkern.training.checkpoint import differences
-from railkern.training.episodic import EpisodicSettings, train, training_record
+from railkern.training.episodic import EpisodicSettings, train
+from railkern.training.evaluation import evaluate_held
+from railkern.training.supervised import SupervisedSettings, train_classifier
+
+LAGS = SPIMCLConfig.lags
+RESIDUAL_EPISODES = 500  # there is little for that model to learn
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    config, settings = SPIMCLConfig(), EpisodicSettings()
     options.add_data(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="MODEL", help="file to write")
     parser.add_argument("--force", action="store_true", help="replace MODEL if it exists")
-    parser.add_argument("--window", type=int, metavar="N", help="samples in a window (243)")
-    options.add_number(parser, "--seed", settings.seed, "fixes every random choice")
+    parser.add_argument("--model", choices=["spi-mcl", "synchrony"], default="spi-mcl")
+    options.add_number(parser, "--seed", 0, "fixes every random choice")
     options.add_device(parser)
 
-    options.add_number(parser, "--episodes", settings.episodes, "training steps")
-    options.add_number(parser, "--ways", settings.ways, "classes in an episode")
-    options.add_number(parser, "--shots", settings.shots, "examples a class")
-    options.add_number(parser, "--queries", settings.queries, "queries a class")
-    options.add_number(parser, "--learning-rate", settings.learning_rate, "at its peak")
-    parser.add_argument(
-        "--real-classes", action="store_true", help="invent no classes from the recorded ones"
-    )
+    sizes = parser.add_argument_group("sizes, whose defaults follow from the model and the data")
+    for flags, meaning in [
+        (["--window"], "samples in a window"),
+        (["--episodes", "--steps"], "training steps"),
+        (["--width"], "filters in the first layers"),
+        (["--lags"], "samples of a linear prediction that whitens the input; 0 for none"),
+        (["--groups"], "channel groups in the first layers"),
+    ]:
+        sizes.add_argument(*flags, type=int, metavar="N", help=meaning)
+    sizes.add_argument("--learning-rate", type=float, metavar="X", help="at its peak")
+    sizes.add_argument("--grouping", choices=GROUPINGS, default="composite")
+    sizes.add_argument("--linkage", choices=LINKAGES, default="average")
 
-    options.add_number(parser, "--width", config.width, "filters in the first block")
-    parser.add_argument("--front-end", choices=["spectrum", "waveform"], default=config.front_end)
-    parser.add_argument("--scale", choices=["instance", "pair"], default=config.scale)
-    parser.add_argument("--no-sp", action="store_true", help="no sensor-wise perturbation")
-    parser.add_argument("--no-mp", action="store_true", help="no model perturbation")
+    few_shot = parser.add_argument_group("SPI-MCL")
+    few_shot.add_argument("--ways", type=int, metavar="N", help="classes in an episode (5, or all)")
+    options.add_number(few_shot, "--shots", EpisodicSettings.shots, "examples a class")
+    options.add_number(few_shot, "--queries", EpisodicSettings.queries, "queries a class")
+    few_shot.add_argument(
+        "--front-end", choices=FRONT_ENDS, help="(residual for coupled sensors, else spectrum)"
+    )
+    few_shot.add_argument("--scale", choices=["instance", "pair"], default=SPIMCLConfig.scale)
+    few_shot.add_argument(
+        "--sp",
+        action=argparse.BooleanOptionalAction,
+        help="sensor-wise perturbation (on, but for residuals)",
+    )
+    few_shot.add_argument("--no-mp", action="store_true", help="no model perturbation")
+    few_shot.add_argument("--real-classes", action="store_true", help="invent no further classes")
+    for purpose in ("validation", "test"):
+        few_shot.add_argument(
+            f"--{purpose}-classes",
+            type=options.names,
+            default=[],
+            metavar="A,B",
+            help=f"a folder's classes to keep for {purpose}",
+        )
 
 
 def run(args: argparse.Namespace) -> None:
-    config = SPIMCLConfig(args.front_end, args.width, args.scale, not args.no_sp, not args.no_mp)
-    settings = EpisodicSettings(
-        args.episodes, args.ways, args.shots, args.queries, args.learning_rate, seed=args.seed
-    )
-    device, dataset = options.usable_device(args.device), DATASETS[args.data]
+    dataset = options.dataset(args, validation=args.validation_classes, test=args.test_classes)
+    device = options.usable_device(args.device)
     options.prepare_output(args.out)
-    recordings = dataset.train() if args.real_classes else dataset.invent(dataset.train())
-    windows = Windows(recordings, dataset.window if args.window is None else args.window)
+    windows, config, settings, fit = (_classifier if args.model == "synchrony" else _spi_mcl)(
+        args, dataset
+    )
+    split = {"seen": dataset.seen_classes(), "test_classes": args.test_classes}
 
     if args.out.exists() and not args.force:
-        record = training_record(windows, settings)
-        wanted = {"config": asdict(config), "window": windows.length, "training": record}
-        _refuse_to_replace(args.out, wanted)
+        record = asdict(settings) | windows.record() | split
+        _refuse_to_replace(
+            args.out, {"config": asdict(config), "window": windows.length, "training": record}
+        )
         print(f"{args.out} is already trained with these settings")
         return
-
+    validation = dataset.validation()
     checkpoint = args.out.with_name(args.out.name + ".checkpoint")
-    model = train(windows, config, settings, device=device, checkpoint=checkpoint, progress=True)
-    model.save(args.out)
+    model = fit(windows, config, settings, device=device, checkpoint=checkpoint, progress=True)
+    replace(model, training=model.training | split).save(args.out)
     checkpoint.unlink()
-    print(f"saved {args.out}")
+    print(f"saved {args.out}: windows of {model.window} samples, {len(model.channels)} channels")
+    if validation:
+        _validate(model, validation, args.shots)
+
+
+Plan = tuple[Windows, Any, Any, Callable[..., TrainedModel]]
+
+
+def _spi_mcl(args: argparse.Namespace, dataset: Dataset) -> Plan:
+    recordings = dataset.seen()
+    if not recordings:
+        raise ValueError("every class is kept aside, so none is left to train on")
+    options.tell_about(recordings)
+    coupled = dataset.is_coupled() and not args.groups and args.lags != 0
+    front_end: Any = args.front_end or ("residual" if coupled else "spectrum")
+    residual = front_end == "residual"
+    if not (args.real_classes or residual):
+        recordings = dataset.invent(recordings)
+    windows = Windows(recordings, dataset.window() if args.window is None else args.window)
+    config = SPIMCLConfig(
+        front_end,
+        scale=args.scale,
+        sensor_perturb=not residual if args.sp is None else args.sp,
+        model_perturb=not args.no_mp,
+        groups=() if args.groups is None else _groups(args, windows, args.groups),
+        **_given(width=args.width, lags=args.lags),
+    )
+    ways = min(5, len(windows.classes)) if args.ways is None else args.ways
+    settings = EpisodicSettings(ways=ways, shots=args.shots, queries=args.queries, seed=args.seed)
+    settings = replace(settings, episodes=RESIDUAL_EPISODES) if residual else settings
+    return (
+        windows,
+        config,
+        replace(settings, **_given(episodes=args.episodes, learning_rate=args.learning_rate)),
+        train,
+    )
+
+
+def _classifier(args: argparse.Namespace, dataset: Dataset) -> Plan:
+    if args.validation_classes or args.test_classes:
+        raise ValueError("a classifier trains on every class, so none can be kept from it")
+    recordings = dataset.labelled("train")
+    options.tell_about(recordings)
+    windows = Windows(recordings, dataset.window() if args.window is None else args.window)
+    groups = _groups(args, windows, args.groups)
+    lags = LAGS * dataset.is_coupled() if args.lags is None else args.lags
+    config = SynchronyConfig(groups, windows.classes, lags=lags, **_given(width=args.width))
+    settings = SupervisedSettings(
+        seed=args.seed, **_given(steps=args.episodes, learning_rate=args.learning_rate)
+    )
+    return windows, config, settings, train_classifier
+
+
+def _groups(args: argparse.Namespace, windows: Windows, count: int | None) -> Groups:
+    groups = find_groups(windows.batches(), count, args.grouping, args.linkage, args.seed)
+    used = {channel for group in groups for channel in group}
+    options.tell(
+        f"channel {name} is dead, and is left out"
+        for n, name in enumerate(windows.channels)
+        if n not in used
+    )
+    return groups
+
+
+def _given(**settings: Any) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def _validate(model: TrainedModel, held: Held, shots: int) -> None:
+    options.tell(held.notes)
+    score = evaluate_held(model.few_shot, held, model.window, shots=shots)
+    print(f"validation classes, {shots}-shot: {score.accuracy:.2%} +/- {100 * score.ci95:.2f}")
 
 
 def _refuse_to_replace(path: Path, wanted: dict[str, object]) -> None:
@@ -68,4 +169,4 @@ def _refuse_to_replace(path: Path, wanted: dict[str, object]) -> None:
     except ValueError:
         changes = "not a model"
     if changes:
-        raise FileExistsError(f"{path} exists ({changes}). Pass --force to replace it")
+        raise FileExistsError(f"{path} exists ({changes[:200]}). Pass --force to replace it")

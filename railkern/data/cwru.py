@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from railkern.data.recordings import Recording
-from railkern.data.variants import mirrored, stretched, swapped
+from railkern.data.variants import swapped, with_other_pitches
 
 URL = "https://engineering.case.edu/sites/default/files/"
 FS = 12_000.0
@@ -70,9 +70,7 @@ def training_set(mils: Iterable[int] = FAULT_MILS) -> list[Recording]:
 
 def with_invented_classes(recordings: list[Recording]) -> list[Recording]:
     """Twelve classes from each one: both sensor orders, three sizes, and their mirror images."""
-    both = recordings + swapped(recordings)
-    sizes = both + stretched(both, 0.8) + stretched(both, 1.25)
-    return sizes + mirrored(sizes)
+    return with_other_pitches(recordings + swapped(recordings))
 
 
 def held_out_set(load_hp: int = 0) -> list[Recording]:

@@ -1,29 +1,102 @@
-"""The built-in data sets, each split by class."""
+"""Data sets: what to train on and what to test on. Nothing is read until it is asked for."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from railkern.data import cwru
+from railkern.data import cwru, hst
 from railkern.data.recordings import Recording
+from railkern.data.simulator import CLASSES
 
 
-@dataclass(frozen=True)
-class Dataset:
-    """Recordings are read only when one of these functions is called.
+class Held(NamedTuple):
+    """Recordings of classes that training does not see.
 
     Attributes:
-        train: The training classes.
-        test: The test classes.
-        invent: Adds classes made from the ones that it is given.
-        window: The usual window, in samples.
-        test_windows: How many windows of each test recording to use.
+        support: Where examples come from.
+        query: Where queries come from, or ``None`` for other windows of the same recordings.
+        notes: What a reader of the score should know.
     """
 
-    train: Callable[[], list[Recording]]
-    test: Callable[[], list[Recording]]
-    invent: Callable[[list[Recording]], list[Recording]]
-    window: int = 243
-    test_windows: int = 500
+    support: list[Recording]
+    query: list[Recording] | None = None
+    notes: tuple[str, ...] = ()
 
 
-DATASETS = {"cwru": Dataset(cwru.training_set, cwru.held_out_set, cwru.with_invented_classes)}
+class Dataset:
+    """A source of recordings, split by class for few-shot models and by recording for classifiers.
+
+    Attributes:
+        test_windows: How many windows of each test recording to use, or ``None`` for all.
+    """
+
+    name: str
+    test_windows: int | None = 500
+
+    def window(self) -> int:
+        """The usual number of samples in one."""
+        return 243
+
+    def is_coupled(self) -> bool:
+        """Whether its sensors are tied closely enough to predict one another."""
+        return False
+
+    def seen_classes(self) -> list[str]:
+        """The names of the training classes, where a test could meet them again."""
+        return []
+
+    def seen(self) -> list[Recording]:
+        """The training classes of the few-shot split."""
+        raise NotImplementedError
+
+    def unseen(self) -> Held:
+        """The test classes of the few-shot split."""
+        raise NotImplementedError
+
+    def validation(self) -> Held | None:
+        """Classes to score when training ends, if any are set aside."""
+        return None
+
+    def invent(self, recordings: list[Recording]) -> list[Recording]:
+        """These recordings, and any further classes that can be made from them."""
+        return recordings
+
+    def labelled(self, part: str) -> list[Recording]:
+        """The ``"train"`` or ``"test"`` recordings of all classes, for a classifier."""
+        raise NotImplementedError
+
+
+class Cwru(Dataset):
+    name = "cwru"
+
+    def seen(self) -> list[Recording]:
+        return cwru.training_set()
+
+    def unseen(self) -> Held:
+        note = "as in the paper, support and queries are separate windows of one recording"
+        return Held(cwru.held_out_set(), notes=(note,))
+
+    def invent(self, recordings: list[Recording]) -> list[Recording]:
+        return cwru.with_invented_classes(recordings)
+
+    def labelled(self, part: str) -> list[Recording]:
+        load_hp = 0 if part == "train" else 3
+        return cwru.load(cwru.faults("FE", load_hp) + cwru.faults("DE", load_hp))
+
+
+class Hst(Dataset):
+    name = "hst (simulated)"
+
+    def is_coupled(self) -> bool:
+        return True
+
+    def seen(self) -> list[Recording]:
+        return hst.runs(hst.SEEN, 500, hst.TRAINING)
+
+    def unseen(self) -> Held:
+        return Held(hst.runs(hst.UNSEEN, 500, hst.SUPPORT), hst.runs(hst.UNSEEN, 500, hst.QUERY))
+
+    def labelled(self, part: str) -> list[Recording]:
+        seconds, run = (120, hst.TRAINING) if part == "train" else (60, hst.TEST)
+        return hst.runs(CLASSES, seconds, run, hst.MIXED_SPEEDS)
+
+
+DATASETS: dict[str, Dataset] = {"cwru": Cwru(), "hst": Hst()}

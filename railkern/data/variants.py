@@ -15,7 +15,9 @@ from railkern.data.recordings import Recording
 def stretched(recordings: Sequence[Recording], factor: float) -> list[Recording]:
     """Every frequency divided by ``factor``, as in a larger or smaller machine."""
     return [
-        replace(each.resampled(each.fs * factor), fs=each.fs, label=f"{each.label} x{factor}")
+        replace(
+            replace(each, fs=1.0).resampled(factor), fs=each.fs, label=f"{each.label} x{factor}"
+        )
         for each in recordings
     ]
 
@@ -32,3 +34,9 @@ def mirrored(recordings: Sequence[Recording]) -> list[Recording]:
 def swapped(recordings: Sequence[Recording]) -> list[Recording]:
     """The channels in reverse order, which suits sensors of one kind."""
     return [replace(each, x=each.x.flip(0), label=f"{each.label} swapped") for each in recordings]
+
+
+def with_other_pitches(recordings: list[Recording]) -> list[Recording]:
+    """Six classes from each one: three sizes of machine, and their mirror images."""
+    sizes = recordings + stretched(recordings, 0.8) + stretched(recordings, 1.25)
+    return sizes + mirrored(sizes)

@@ -1,13 +1,31 @@
 """Labelled windows over recordings."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
 
 from railkern.data.recordings import Recording
 from railkern.ops.arguments import check_count
+
+
+def batch_size(values_in_a_window: int) -> int:
+    return min(max(2**20 // values_in_a_window, 1), 256)
+
+
+def check_length(recording: Recording, window: int) -> None:
+    if (samples := recording.x.shape[-1]) < window:
+        raise ValueError(
+            f"{recording.source} has {samples} samples, fewer than one window of {window}"
+        )
+
+
+def default_window(recordings: Sequence[Recording], windows: int = 8, most: int = 1024) -> int:
+    """A power of two, up to ``most`` and about a second, that fits each recording so many times."""
+    shortest, fs = min(each.x.shape[-1] for each in recordings), recordings[0].fs
+    wanted = min(most, shortest // windows, max(int(1.5 * fs), 128) if fs else most)
+    return 1 << max(wanted, 16).bit_length() - 1
 
 
 class Windows:
@@ -38,10 +56,7 @@ class Windows:
                 raise ValueError(
                     f"{recording.source} differs from {recordings[0].source} in rate or channels"
                 )
-            if samples < length:
-                raise ValueError(
-                    f"{recording.source} has {samples} samples, fewer than one window of {length}"
-                )
+            check_length(recording, length)
             count = min(samples // length, limit or samples)
             starts.append(position + length * torch.arange(count))
             labels.append(torch.full((count,), self.classes.index(recording.label)))
@@ -73,9 +88,15 @@ class Windows:
         """At most ``count`` windows, spread evenly over them all, for statistics."""
         return self[:: -(-len(self) // count)]
 
-    def fingerprint(self) -> str:
-        """Differs, all but surely, for other samples or labels."""
-        return f"{zlib.crc32(self.labels.numpy().data, zlib.crc32(self._signal.numpy().data)):08x}"
+    def batches(self) -> Iterator[Tensor]:
+        """All windows in order, a few megabytes at a time."""
+        size = batch_size(len(self.channels) * self.length)
+        return (self[start : start + size] for start in range(0, len(self), size))
+
+    def record(self) -> dict[str, object]:
+        """Identifies the data, all but surely, for a model file or checkpoint."""
+        checksum = zlib.crc32(self.labels.numpy().data, zlib.crc32(self._signal.numpy().data))
+        return {"classes": len(self.classes), "data": f"{checksum:08x}"}
 
     def _cut(self, starts: Tensor) -> Tensor:
         return self._signal.unfold(-1, self.length, 1).transpose(0, 1).index_select(0, starts)

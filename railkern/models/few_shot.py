@@ -19,6 +19,10 @@ class FewShotModel(nn.Module):
     train_steps = 1
     test_steps = 10
 
+    def clean(self, x: Tensor) -> Tensor:
+        """Windows ``(B, C, L)`` to the first path's features ``(B, D)``, which are never random."""
+        raise NotImplementedError
+
     def embed(self, x: Tensor) -> list[Tensor]:
         """Windows ``(B, C, L)`` to features ``(B, D)`` for each path."""
         raise NotImplementedError

@@ -1,14 +1,12 @@
 """Meta-confidence learning with sensor-wise perturbation."""
 
 import inspect
-from dataclasses import dataclass
-from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
 from railkern.models.few_shot import FewShotModel
-from railkern.nn import InstanceScale, LogSpectrum, PairScale, ResNet12, SensorPerturb, Standardize
+from railkern.nn import SensorPerturb
 from railkern.ops.soft_kmeans.metric import Scale
 
 DROP_RATE = 0.5
@@ -28,7 +26,8 @@ class SPIMCL(FewShotModel):
         pool: Average the feature map over its last axis first, as a waveform's needs.
         sensor_perturb: A layer to perturb with, ``True`` for the usual one, ``False`` for NoSP.
         model_perturb: ``False`` for NoMP. By default it is on if the backbone's ``forward``
-            takes ``drop_last``, as ``ResNet12``'s does.
+            takes ``drop_last``, as ``ResNet12``'s does, or if it is a ``Sequential`` that
+            ends in such a module.
     """
 
     def __init__(
@@ -43,7 +42,7 @@ class SPIMCL(FewShotModel):
         model_perturb: bool | None = None,
     ) -> None:
         super().__init__()
-        can_drop = "drop_last" in inspect.signature(backbone.forward).parameters
+        can_drop = "drop_last" in inspect.signature(_stages(backbone)[-1].forward).parameters
         if model_perturb and not can_drop:
             raise ValueError(
                 "model_perturb needs a backbone whose forward takes drop_last, "
@@ -60,46 +59,29 @@ class SPIMCL(FewShotModel):
         self.pool = pool
         self.scale = scale
 
+    def clean(self, x: Tensor) -> Tensor:
+        return self._features(self.normalize(x))
+
     def embed(self, x: Tensor) -> list[Tensor]:
         x = self.normalize(x)
-        clean = self.front_end(x)
-        paths = [self.backbone(clean)]
+        paths = [self._features(x)]
         if self.perturb is not None or self.model_perturb:
-            second = clean if self.perturb is None else self.front_end(self.perturb(x))
+            second = x if self.perturb is None else self.perturb(x)
             drop = self.model_perturb and (not self.training or bool(torch.rand(()) < DROP_RATE))
-            paths.append(self.backbone(second, drop_last=True) if drop else self.backbone(second))
-        return [(path.mean(-1) if self.pool else path).flatten(1) for path in paths]
+            paths.append(self._features(second, drop))
+        return paths
+
+    def _features(self, x: Tensor, drop: bool = False) -> Tensor:
+        x = self.front_end(x)
+        if drop:
+            *first, last = _stages(self.backbone)
+            for stage in first:
+                x = stage(x)
+            x = last(x, drop_last=True)
+        else:
+            x = self.backbone(x)
+        return (x.mean(-1) if self.pool else x).flatten(1)
 
 
-@dataclass(frozen=True)
-class SPIMCLConfig:
-    """SPI-MCL on ``ResNet12``, in a form that a model file can store."""
-
-    front_end: Literal["spectrum", "waveform"] = "spectrum"
-    width: int = 16
-    scale: Literal["instance", "pair"] = "instance"
-    sensor_perturb: bool = True
-    model_perturb: bool = True
-
-    def __post_init__(self) -> None:
-        if self.front_end not in ("spectrum", "waveform"):
-            raise ValueError(f"front_end must be 'spectrum' or 'waveform', got {self.front_end!r}")
-        if self.scale not in ("instance", "pair"):
-            raise ValueError(f"scale must be 'instance' or 'pair', got {self.scale!r}")
-
-    def features(self, window: int) -> int:
-        """The length of an embedding."""
-        return ResNet12.features(self.width, window // 2 + 1 if self.front_end == "spectrum" else 1)
-
-    def build(self, channels: int, window: int, examples: Tensor | None = None) -> SPIMCL:
-        """An untrained model. ``examples``, ``(B, channels, window)``, size its channels."""
-        standardize = Standardize(channels)
-        return SPIMCL(
-            ResNet12(channels, self.width),
-            (InstanceScale if self.scale == "instance" else PairScale)(self.features(window)),
-            normalize=standardize if examples is None else standardize.fit(examples),
-            front_end=LogSpectrum() if self.front_end == "spectrum" else None,
-            pool=self.front_end == "waveform",
-            sensor_perturb=self.sensor_perturb,
-            model_perturb=self.model_perturb,
-        )
+def _stages(backbone: nn.Module) -> list[nn.Module]:
+    return list(backbone) if type(backbone) is nn.Sequential and len(backbone) else [backbone]

@@ -8,10 +8,12 @@ from typing import Any
 import torch
 
 from railkern import storage
-from railkern.models.spi_mcl import SPIMCL, SPIMCLConfig
+from railkern.models.few_shot import FewShotModel
+from railkern.models.spi_mcl_config import SPIMCLConfig
+from railkern.models.synchrony_net import SynchronyConfig
 
 _KIND = "railkern model"
-_CONFIGS = {"spi_mcl": SPIMCLConfig}
+_CONFIGS = {"spi_mcl": SPIMCLConfig, "synchrony": SynchronyConfig}
 
 
 @dataclass(frozen=True)
@@ -22,15 +24,15 @@ class TrainedModel:
         network: The module.
         config: What built it.
         channels: The names of its input rows, in order.
-        fs: The sample rate that it was trained at.
+        fs: The sample rate that it was trained at, if that was known.
         window: Samples in its input.
         training: How it was trained, for the record.
     """
 
-    network: SPIMCL
-    config: SPIMCLConfig
+    network: torch.nn.Module
+    config: SPIMCLConfig | SynchronyConfig
     channels: tuple[str, ...]
-    fs: float
+    fs: float | None
     window: int
     training: dict[str, Any] = field(default_factory=dict)
 
@@ -45,15 +47,30 @@ class TrainedModel:
             "training": self.training,
         }
 
+    @property
+    def few_shot(self) -> FewShotModel:
+        """The network, which must be one that learns new classes from examples."""
+        if not isinstance(self.network, FewShotModel):
+            raise ValueError("this needs a few-shot model, but got a classifier of fixed classes")
+        return self.network
+
     def save(self, path: str | os.PathLike[str]) -> None:
         storage.write(Path(path), _KIND, self.header(), self.network.state_dict())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "TrainedModel":
         """Open a model file. The network is on the CPU, in eval mode."""
-        header, weights = storage.read(Path(path), _KIND)
+        return cls.from_parts(*storage.read(Path(path), _KIND), str(path))
+
+    @classmethod
+    def from_parts(
+        cls, header: dict[str, Any], weights: dict[str, torch.Tensor], path: str
+    ) -> "TrainedModel":
+        """From :meth:`header` and the network's ``state_dict``. ``path`` is for errors."""
         try:
-            config = _CONFIGS[header["model"]](**header["config"])
+            config = _CONFIGS[header["model"]](
+                **{k: _frozen(v) for k, v in header["config"].items()}
+            )
             channels, window = tuple(header["channels"]), header["window"]
             # With no storage yet, a header that claims a huge network costs nothing to refuse.
             with torch.device("meta"):
@@ -65,3 +82,8 @@ class TrainedModel:
             raise ValueError(
                 f"{path} does not hold the model that it describes: {cause}"
             ) from error
+
+
+def _frozen(value: Any) -> Any:
+    """JSON's lists as the tuples that they were."""
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

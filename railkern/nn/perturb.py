@@ -1,3 +1,8 @@
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from railkern.ops.sensor_perturb import check_settings, sensor_perturb
@@ -13,7 +18,12 @@ class SensorPerturb(nn.Module):
         super().__init__()
         self.threshold, self.strength, self.noise = check_settings(threshold, strength, noise)
 
-    def forward(self, x: Tensor, seed: int | Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor | NDArray[Any], seed: int | Tensor | None = None) -> Any:
+        """A NumPy array gives one back, so that the layer serves as a data set's transform."""
+        if isinstance(x, np.ndarray):
+            return self.forward(
+                torch.from_numpy(np.array(x, x.dtype.newbyteorder("="))), seed
+            ).numpy()
         return sensor_perturb(
             x, threshold=self.threshold, strength=self.strength, noise=self.noise, seed=seed
         )

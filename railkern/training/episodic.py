@@ -54,8 +54,10 @@ def train(
     sampler = EpisodeSampler(windows, settings.ways, settings.shots, settings.queries)
     with seeded(settings.seed):
         network = config.build(len(windows.channels), windows.length, windows.sample())
-        head = nn.Linear(config.features(windows.length), len(windows.classes))
-    record = training_record(windows, settings)
+        head = nn.Linear(
+            config.features(len(windows.channels), windows.length), len(windows.classes)
+        )
+    record = asdict(settings) | windows.record()
     model = TrainedModel(network, config, windows.channels, windows.fs, windows.length, record)
 
     def next_loss() -> Tensor:
@@ -84,7 +86,3 @@ def train(
         progress=progress,
     )
     return model
-
-
-def training_record(windows: Windows, settings: EpisodicSettings) -> dict[str, object]:
-    return asdict(settings) | {"classes": len(windows.classes), "data": windows.fingerprint()}

@@ -3,18 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from railkern.data.datasets import Held
 from railkern.data.episodes import EpisodeSampler
 from railkern.data.windows import Windows
 from railkern.models.few_shot import FewShotModel
 from railkern.ops.arguments import check_count
 from railkern.training.seeding import seeded
 
-_WINDOWS_AT_ONCE = 256
 _EPISODES_AT_ONCE = 16
 
 
@@ -67,15 +68,29 @@ def evaluate(
         model.train(was_training)
 
 
+def evaluate_held(
+    model: FewShotModel,
+    held: Held,
+    window: int,
+    limit: int | None = None,
+    *,
+    shots: int = 1,
+    ways: int | None = None,
+    **settings: Any,
+) -> Score:
+    """:func:`evaluate` on recordings, five ways unless there are fewer classes."""
+    support = Windows(held.support, window, limit)
+    query = Windows(held.query, window, limit) if held.query else None
+    ways = min(5, len(support.classes)) if ways is None else ways
+    return evaluate(model, support, query, ways=ways, shots=[shots], **settings)[0]
+
+
 def _embed(model: FewShotModel, windows: Windows, progress: bool) -> list[Tensor]:
     device = next(iter(model.state_dict().values()), torch.empty(0)).device
-    starts = range(0, len(windows), _WINDOWS_AT_ONCE)
-    batches = [
-        model.embed(windows[start : start + _WINDOWS_AT_ONCE].to(device))
-        for start in tqdm(
-            starts, "embedding", unit="batch", leave=False, disable=not progress, delay=1
-        )
-    ]
+    source = tqdm(
+        windows.batches(), "embedding", unit="batch", leave=False, disable=not progress, delay=1
+    )
+    batches = [model.embed(batch.to(device)) for batch in source]
     return [torch.cat(path) for path in zip(*batches, strict=True)]
 
 

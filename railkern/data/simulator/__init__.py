@@ -53,7 +53,8 @@ def simulate(
     samples = round(check_number("seconds", seconds, high=LONGEST_SECONDS) * FS)
     if samples == 0 or not SLOWEST <= speed <= FASTEST:
         raise ValueError(
-            f"a run needs a sample or more, at {SLOWEST} to {FASTEST} km/h, got {seconds} s at {speed}"
+            f"a run needs a sample or more, at {SLOWEST} to {FASTEST} km/h, "
+            f"got {seconds} s at {speed}"
         )
     dynamics = assemble(suspension_with(fault, severity), speed / 3.6)
     keys = (check_count("seed", seed, 0), check_count("run", run, 0), round(1000 * speed))

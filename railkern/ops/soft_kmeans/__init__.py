@@ -22,6 +22,9 @@ from railkern.ops.soft_kmeans.metric import Scale, distance_under, fused_metric
 
 Paths = Tensor | Sequence[Tensor]
 
+# On a scale from even shares, 0, to one class alone, 1. Chosen on CWRU's fan end.
+MOST_IMBALANCE = 0.3
+
 
 class SoftKMeansResult(NamedTuple):
     """What :func:`soft_kmeans` returns.
@@ -77,6 +80,7 @@ def soft_kmeans(
     scale: Scale = None,
     num_classes: int | None = None,
     query_weight: Tensor | None = None,
+    gated: bool = False,
 ) -> SoftKMeansResult:
     """Classify queries by their distance to prototypes that the queries help to place.
 
@@ -95,6 +99,8 @@ def soft_kmeans(
         num_classes: Fixes the classes as 0 to K - 1, so that no shape depends on data. A label
             of -1 then marks padding, and a class with no support has probability 0.
         query_weight: ``(..., M)``, not negative. Multiplies each query's pull on the prototypes.
+        gated: Estimate the classes' shares of the queries first, and take no steps in an episode
+            where one class dominates. Its queries would drag the other prototypes into their midst.
     """
     steps = check_count("steps", steps, low=0)
     as_list = not (isinstance(support, Tensor) and isinstance(query, Tensor))
@@ -103,13 +109,12 @@ def soft_kmeans(
     if query_weight is not None:
         query_weight = _weights(query_weight, queries[0])
 
-    episodes, count = (supports, queries, labels, query_weight), classes.shape[0]
-    if fused := fused_metric(scale, queries):
-        metric, fixed_scale, scale_weights = fused
-        outputs = _op(*episodes, scale_weights, count, steps, metric, fixed_scale)
-    else:
-        assert callable(scale)
-        outputs = reference.refine(*episodes, count, steps, distance_under(scale))
+    episodes = (supports, queries, labels, classes.shape[0], scale)
+    if gated and steps > 0:
+        with torch.no_grad():
+            untouched = _run(*episodes, 0, None)[0]
+        query_weight = _gate(untouched, query_weight)
+    outputs = _run(*episodes, steps, query_weight)
 
     if outputs[0].dtype != result:
         outputs = [output.to(result) for output in outputs]
@@ -117,6 +122,33 @@ def soft_kmeans(
     return SoftKMeansResult(
         outputs[0], prototypes if as_list else prototypes[0], classes, of_paths or outputs[:1]
     )
+
+
+def _run(
+    support: list[Tensor],
+    query: list[Tensor],
+    labels: Tensor,
+    classes: int,
+    scale: Scale,
+    steps: int,
+    weight: Tensor | None,
+) -> list[Tensor]:
+    if fused := fused_metric(scale, query):
+        metric, fixed_scale, scale_weights = fused
+        return _op(
+            support, query, labels, weight, scale_weights, classes, steps, metric, fixed_scale
+        )
+    assert callable(scale)
+    return reference.refine(support, query, labels, weight, classes, steps, distance_under(scale))
+
+
+def _gate(log_probs: Tensor, weight: Tensor | None) -> Tensor:
+    """The queries' weights ``(..., M)``, zeroed in each episode that one class dominates."""
+    weight = torch.ones_like(log_probs[..., 0]) if weight is None else weight
+    shares = (log_probs.exp().nan_to_num(0) * weight[..., None]).sum(-2)
+    even = 1 / (log_probs != -torch.inf).any(-2).sum(-1, keepdim=True)
+    largest = shares.amax(-1, keepdim=True) / shares.sum(-1, keepdim=True)
+    return weight * (largest < even + MOST_IMBALANCE * (1 - even))
 
 
 def _paths(support: Paths, query: Paths) -> tuple[list[Tensor], list[Tensor], torch.dtype]:

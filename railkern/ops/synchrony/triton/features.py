@@ -21,11 +21,13 @@ from railkern.ops.synchrony.reference import FLAT_ENVELOPE
 
 
 class Features(NamedTuple):
-    """Attributes:
-    planes: ``(3 or 4, rows, L)``: the envelope less its mean, at unit norm; the phase's cosine and
-        sine; and for the gradient 1 / envelope. All are 0 for a constant row.
-    facts: ``(3, rows)``: 1 unless the row is constant; the factor that gave the envelope unit
-        norm; and the size that centring took out.
+    """What the pair sums need of each row.
+
+    Attributes:
+        planes: ``(3 or 4, rows, L)``: the envelope less its mean, at unit norm; the phase's cosine
+            and sine; and for the gradient 1 / envelope. All are 0 for a constant row.
+        facts: ``(3, rows)``: 1 unless the row is constant; the factor that gave the envelope unit
+            norm; and the size that centring took out.
     """
 
     planes: Tensor

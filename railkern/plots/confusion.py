@@ -1,4 +1,4 @@
-"""Figures, drawn without a window or any global state."""
+"""Which classes are taken for which."""
 
 import os
 from collections.abc import Sequence

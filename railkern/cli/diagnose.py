@@ -1,0 +1,122 @@
+"""Name the fault in each recording, from a few examples of each class."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from railkern.cli import options
+from railkern.data.recordings import listing
+from railkern.diagnosis import Diagnoser, Verdict
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="*", metavar="FILE")
+    parser.add_argument(
+        "--examples",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="a folder of class folders, or a file from --save",
+    )
+    parser.add_argument("--model", type=Path, help="from railkern train (the untrained spectrum)")
+    options.add_reading(parser)
+    parser.add_argument(
+        "--window", type=int, metavar="N", help="samples in a window (from the data)"
+    )
+    parser.add_argument("--save", type=Path, metavar="FILE", help="keep the embedded examples")
+    parser.add_argument("--json", action="store_true", help="print JSON, not a table")
+    parser.add_argument("--plot", type=Path, metavar="PNG", help="draw each verdict along time")
+
+
+def run(args: argparse.Namespace) -> None:
+    if not (args.files or args.save):
+        raise ValueError("name at least one FILE to diagnose")
+    options.prepare_plot(args.plot)
+    diagnoser = _diagnoser(args)
+    rate = (
+        f"{diagnoser.fs:g} Hz"
+        if diagnoser.fs
+        else "an unstated rate, assumed the same in every file"
+    )
+    embedding = "a trained model" if diagnoser.model else "the untrained spectrum"
+    basis = (
+        f"{len(diagnoser.classes)} classes, {embedding}, windows of {diagnoser.window} samples at "
+        f"{rate}, channels {listing(diagnoser.channels, 4)}"
+    )
+    options.tell([basis])
+    options.tell_about(diagnoser.notes)
+
+    # One bad file costs only its own verdict.
+    results: list[Verdict | Exception] = []
+    for file in tqdm(args.files, "diagnosing", unit="file", leave=False, delay=1):
+        try:
+            results.append(diagnoser.diagnose(file, fs=args.fs, channels=args.channels))
+        except (ValueError, OSError) as error:
+            results.append(error)
+    verdicts = [each for each in results if isinstance(each, Verdict)]
+    options.tell_about(verdicts)
+
+    if args.json:
+        print(
+            json.dumps(
+                [
+                    _entry(file, each, diagnoser)
+                    for file, each in zip(args.files, results, strict=True)
+                ]
+            )
+        )
+    elif verdicts:
+        rows = [
+            [
+                v.source,
+                f"unknown (nearest: {v.nearest})" if v.label is None else v.label,
+                f"{min(v.confidence, 0.99):.0%}",
+                f"{v.score:.2f}",
+            ]
+            for v in verdicts
+        ]
+        options.print_table([["file", "verdict", "confidence", "distance / limit"], *rows])
+    if args.plot and verdicts:
+        from railkern.plots.verdicts import plot_verdicts
+
+        plot_verdicts(verdicts, args.plot)
+    if errors := [str(each) for each in results if isinstance(each, Exception)]:
+        raise ValueError("\n".join(errors))
+
+
+def _diagnoser(args: argparse.Namespace) -> Diagnoser:
+    if args.save:
+        options.prepare_output(args.save)
+        if args.save.exists():
+            raise FileExistsError(f"{args.save} exists; --save does not replace files")
+    if not args.examples.is_file():
+        diagnoser = Diagnoser.from_examples(
+            args.examples, args.model, fs=args.fs, window=args.window, channels=args.channels
+        )
+    elif args.model or args.window:
+        raise ValueError(f"{args.examples} already fixes the model and the window")
+    else:
+        diagnoser = Diagnoser.load(args.examples)
+    if args.save:
+        diagnoser.save(args.save)
+    return diagnoser
+
+
+def _entry(file: str, result: Verdict | Exception, diagnoser: Diagnoser) -> dict[str, Any]:
+    if isinstance(result, Exception):
+        return {"file": file, "error": str(result)}
+    return {
+        "file": file,
+        "label": result.label,
+        "confidence": result.confidence,
+        "score": result.score,
+        "nearest": result.nearest,
+        "window": diagnoser.window,
+        "fs": diagnoser.fs,
+        "notes": result.notes,
+        "channels": result.channels,
+        "timeline": [span._asdict() for span in result.timeline],
+    }

@@ -1,0 +1,81 @@
+"""Group a data set's channels by their synchrony in its training recordings."""
+
+import argparse
+import json
+import textwrap
+from pathlib import Path
+
+from tqdm.auto import tqdm
+
+from railkern.cli import options
+from railkern.data.recordings import Recording
+from railkern.data.windows import Windows
+from railkern.groups import LINKAGES, SynchronyMap
+from railkern.ops.synchrony import MEASURES
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_data(parser)
+    parser.add_argument("--groups", type=int, metavar="N", help="how many to find (4)")
+    parser.add_argument("--measure", choices=MEASURES, default="composite")
+    options.add_number(parser, "--weight", 0.5, "the envelope's share of the composite measure")
+    parser.add_argument("--linkage", choices=LINKAGES, default="average")
+    parser.add_argument("--window", type=int, metavar="N", help="samples in a window")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--plot", type=Path, metavar="PNG", help="draw the clustered map")
+    parser.add_argument(
+        "--pair",
+        type=options.names,
+        metavar="A,B",
+        help="with --plot: draw these two channels' synchrony along time instead",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    dataset = options.dataset(args)
+    options.prepare_plot(args.plot)
+    if args.pair and (len(args.pair) != 2 or not args.plot):
+        raise ValueError(f"--pair takes two channels and needs --plot, got {args.pair}")
+    recordings = dataset.labelled("train")
+    options.tell_about(recordings)
+    length = dataset.window() if args.window is None else args.window
+    if args.pair:
+        _draw_pair(recordings[0], args.pair, length, args.plot)
+        return
+
+    windows = Windows(recordings, length)
+    batches = tqdm(windows.batches(), "measuring", unit="batch", leave=False, delay=1)
+    found = SynchronyMap.of(batches, args.measure, weight=args.weight)
+    count = min(4, len(found.live)) if args.groups is None else args.groups
+    groups = [[windows.channels[n] for n in group] for group in found.groups(count, args.linkage)]
+    dead = [windows.channels[n] for n in found.dead]
+    title = f"{dataset.name}: {args.measure} synchrony over {len(windows)} windows of {length}"
+    if args.json:
+        print(json.dumps({"groups": groups, "dead": dead}))
+    else:
+        print(options.printable(title))
+        lines = [
+            f"group {n} ({len(group)}): {', '.join(group)}" for n, group in enumerate(groups, 1)
+        ]
+        for line in lines + [f"dead, in no group: {', '.join(dead)}"] * bool(dead):
+            print(
+                textwrap.fill(
+                    options.printable(line), 100, subsequent_indent="    ", break_on_hyphens=False
+                )
+            )
+    if args.plot:
+        from railkern.plots.synchrony import plot_map
+
+        plot_map(found, windows.channels, count, args.linkage, title, args.plot)
+
+
+def _draw_pair(recording: Recording, names: list[str], length: int, path: Path) -> None:
+    from railkern.plots.synchrony import plot_local_synchrony
+
+    count = len(recording.channels)
+    pair = tuple(
+        recording.channels[int(n) - 1] if n.isdigit() and 0 < int(n) <= count else n for n in names
+    )
+    x = recording.x[[recording.row_of(name) for name in pair], : 4 * length]
+    plot_local_synchrony(x, pair, recording.fs, path, window=max(length // 4, 2))
+    print(options.printable(f"drew {' and '.join(pair)} at the start of {recording.source}"))

@@ -1,0 +1,63 @@
+"""Write simulated 58-channel recordings of a high-speed car, one folder a class."""
+
+import argparse
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from railkern import storage
+from railkern.cli import options
+from railkern.data.simulator import CLASSES, SPECTRA, UNITS, simulate
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="gets CLASS/RUN.npz")
+    options.add_number(parser, "--seconds", 60.0, "length of each run")
+    options.add_number(parser, "--runs", 1, "runs of each class at each speed")
+    parser.add_argument(
+        "--speed", type=float, nargs="+", default=[200.0], metavar="KMH", help="(200)"
+    )
+    parser.add_argument(
+        "--classes",
+        type=options.names,
+        default=[""],
+        metavar="A,B",
+        help="names, or their starts such as air_spring (all 31)",
+    )
+    options.add_number(parser, "--severity", 1.0, "from 0, healthy, to 1, the complete fault")
+    parser.add_argument("--track", choices=SPECTRA, default="chinese")
+    options.add_number(parser, "--noise", 1.0, "a factor on the sensors' noise")
+    options.add_number(parser, "--seed", 0, "picks the tracks and the noise")
+    parser.add_argument("--force", action="store_true", help="replace files that exist")
+
+
+def run(args: argparse.Namespace) -> None:
+    if strangers := [
+        start for start in args.classes if not any(name.startswith(start) for name in CLASSES)
+    ]:
+        raise ValueError(f"no class starts with {strangers[0]}: there are {', '.join(CLASSES)}")
+    if args.runs < 1:
+        raise ValueError(f"--runs must be at least 1, got {args.runs}")
+    classes = [name for name in CLASSES if name.startswith(tuple(args.classes))]
+    cases = {
+        args.out / fault / f"{speed:g}kmh-seed{args.seed}-run{number}.npz": (fault, speed, number)
+        for fault, speed, number in product(classes, args.speed, range(args.runs))
+    }
+    if not args.force and (taken := next(filter(Path.exists, cases), None)):
+        raise FileExistsError(f"{taken} exists. Pass another --seed, or --force to replace it")
+
+    settings = {name: getattr(args, name) for name in ("severity", "track", "noise", "seed")}
+    for path, (fault, speed, number) in tqdm(cases.items(), "simulating", unit="run", delay=1):
+        recording = simulate(fault, args.seconds, speed=speed, run=number, **settings)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with storage.replacing(path) as file:
+            described = {
+                "fs": recording.fs,
+                "channels": recording.channels,
+                "units": UNITS,
+                "speed": speed,
+            }
+            np.savez(file, x=recording.x.numpy(), **described, **settings)
+    print(f"wrote {len(cases)} simulated runs to {args.out}")

@@ -1,0 +1,178 @@
+"""A user's own data set: a folder that holds one folder a class."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from tqdm.auto import tqdm
+
+from railkern.data.datasets import Dataset, Held
+from railkern.data.readers import FORMATS, read
+from railkern.data.recordings import Recording, listing, unified
+from railkern.data.variants import with_other_pitches
+from railkern.data.windows import default_window
+
+_STRAY_PREFIXES = (".", "~$", "__macosx", "readme", "license", "notes.", "thumbs.db", "desktop.ini")
+_MOST_TO_MULTIPLY = 1 << 26  # values; invented classes take six times the memory
+
+
+def read_folder(
+    folder: str | os.PathLike[str],
+    *,
+    fs: float | None = None,
+    channels: Sequence[str] | None = None,
+) -> list[Recording]:
+    """Every recording under each class's folder, as it is in its file, labelled by that folder."""
+    folder = Path(folder)
+    if not folder.is_dir():
+        raise NotADirectoryError(f"{folder} is not a folder")
+    files, skipped = [], []
+    for kind in sorted(
+        each for each in folder.iterdir() if each.is_dir() and not _is_stray(each.name)
+    ):
+        found = sorted(
+            path
+            for path in kind.rglob("*")
+            if path.is_file() and not any(map(_is_stray, path.relative_to(kind).parts))
+        )
+        readable = [path for path in found if path.suffix.lower() in FORMATS]
+        if not readable:
+            raise ValueError(
+                f"class {kind.name} has no recording in {kind}, in any format that is read"
+            )
+        files += [(kind.name, path) for path in readable]
+        skipped += [path for path in found if path not in readable and path.suffix != ".tdms_index"]
+    if not files:
+        raise ValueError(
+            f"{folder} must hold one folder for each class, with its recordings inside"
+        )
+    recordings = [
+        replace(read(path, fs=fs, channels=channels), label=label)
+        for label, path in tqdm(files, "reading", unit="file", leave=False, delay=1)
+    ]
+    if skipped:
+        recordings[0] = recordings[0].noting(
+            f"not read beside it: {listing(list(map(str, skipped)))}"
+        )
+    return recordings
+
+
+def _is_stray(name: str) -> bool:
+    return name.casefold().startswith(_STRAY_PREFIXES)
+
+
+class Folder(Dataset):
+    """Recordings from disk, with classes set aside by name.
+
+    Args:
+        validation: Classes to score after training, and not to train on.
+        test: Classes to evaluate on, and not to train on. Without any, all are evaluated.
+        same_recording: Let support and queries be windows of one recording.
+        like: Channels and a rate to bring every recording to, such as a model's.
+    """
+
+    test_windows = None
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        fs: float | None = None,
+        channels: Sequence[str] | None = None,
+        validation: Sequence[str] = (),
+        test: Sequence[str] = (),
+        same_recording: bool = False,
+        like: tuple[tuple[str, ...], float | None] | None = None,
+    ) -> None:
+        self.name = str(path)
+        self._fs, self._channels, self._like = fs, channels, like
+        self._validation, self._test, self._same_recording = validation, test, same_recording
+        if len(set(validation)) == 1 or len(set(test)) == 1:
+            raise ValueError("an episode needs two classes or more, so keep at least two aside")
+        if both := set(validation) & set(test):
+            raise ValueError(f"class {min(both)} cannot be for both validation and test")
+
+    @cached_property
+    def recordings(self) -> list[Recording]:
+        found = read_folder(self.name, fs=self._fs, channels=self._channels)
+        labels = sorted({each.label for each in found})
+        if strangers := [name for name in (*self._validation, *self._test) if name not in labels]:
+            raise ValueError(
+                f"{self.name} has no class {listing(strangers)}: it has {listing(labels)}"
+            )
+        return [each.conformed(*self._like) for each in found] if self._like else unified(found)
+
+    def window(self) -> int:
+        return default_window(self.recordings, windows=32, most=256)
+
+    def is_coupled(self) -> bool:
+        """With eight channels or more, of which the others explain 98% of a typical one."""
+        x = torch.cat(
+            [each.x[:, :4096] - each.x[:, :4096].mean(-1, keepdim=True) for each in self.seen()], -1
+        )
+        live = x[x.std(-1) > 0].double()
+        if len(live) < 8 or live.shape[-1] < 100 * len(live):
+            return False
+        precision = torch.linalg.inv(live.corrcoef() + 1e-9 * torch.eye(len(live)))
+        return bool(precision.diagonal().median() > 50)
+
+    def seen_classes(self) -> list[str]:
+        return sorted({each.label for each in self.seen()})
+
+    def invent(self, recordings: list[Recording]) -> list[Recording]:
+        if sum(each.x.numel() for each in recordings) > _MOST_TO_MULTIPLY:
+            return recordings
+        return with_other_pitches(recordings)
+
+    def seen(self) -> list[Recording]:
+        return [
+            each for each in self.recordings if each.label not in (*self._validation, *self._test)
+        ]
+
+    def unseen(self) -> Held:
+        return self._held(self._test or {each.label for each in self.recordings})
+
+    def validation(self) -> Held | None:
+        return self._held(self._validation) if self._validation else None
+
+    def labelled(self, part: str) -> list[Recording]:
+        first, second, lone = _halves(self.recordings, share=0.75)
+        if part == "train":
+            return first
+        note = "is from the same recording as the training windows, which flatters the score"
+        return [each.noting(note) if each.label in lone else each for each in second]
+
+    def _held(self, classes: Iterable[str]) -> Held:
+        recordings = [each for each in self.recordings if each.label in classes]
+        if self._same_recording:
+            return Held(recordings, notes=("support and queries may come from the same recording",))
+        support, query, lone = _halves(recordings, share=0.5)
+        note = (
+            f"only one recording of {listing(lone)}, so support and queries had to come from the "
+            "two halves of the same recording, which flatters the score"
+        )
+        return Held(support, query, (note,) * bool(lone))
+
+
+def _halves(
+    recordings: list[Recording], share: float
+) -> tuple[list[Recording], list[Recording], list[str]]:
+    """Splits each class by recording, or in time if it has only one. Also names those classes."""
+    first: list[Recording] = []
+    second: list[Recording] = []
+    lone = []
+    for label in sorted({each.label for each in recordings}):
+        members = [each for each in recordings if each.label == label]
+        if len(members) > 1:
+            cut = max(int(share * len(members)), 1)
+            first, second = first + members[:cut], second + members[cut:]
+            continue
+        (only,) = members
+        early, late = only.x.tensor_split([int(share * only.x.shape[-1])], -1)
+        first.append(replace(only, x=early, source=f"the first part of {only.source}"))
+        second.append(replace(only, x=late, source=f"the last part of {only.source}"))
+        lone.append(label)
+    return first, second, lone

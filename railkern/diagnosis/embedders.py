@@ -1,0 +1,74 @@
+"""What turns windows into the profile of a recording."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from railkern.models import TrainedModel
+from railkern.nn import LogSpectrum, Standardize
+
+
+class SpectrumEmbedder(nn.Module):
+    """The untrained default: the mean log spectrum, with its narrow lines played down.
+
+    Lines move with speed and load, while the broad resonances that a fault excites stay put.
+    """
+
+    LINE_WEIGHT = 0.3
+    MOST_DECIBELS = 4.0  # a larger root-mean-square difference is no match, however few the classes
+
+    def __init__(self, channels: int, window: int) -> None:
+        super().__init__()
+        self.standardize, self.spectrum = Standardize(channels), LogSpectrum()
+        self.shape, self.reach = (channels, window // 2 + 1), max(window // 256, 1)
+        self.largest_limit = (
+            self.MOST_DECIBELS * math.log(10) / 20 * math.sqrt(math.prod(self.shape))
+        )
+
+    def forward(self, windows: Tensor) -> Tensor:
+        """``(B, C, L)`` to ``(B, D)``."""
+        return self.spectrum(self.standardize(windows)).flatten(1)
+
+    def profile(self, means: Tensor) -> Tensor:
+        """From mean embeddings ``(N, D)`` to what is compared."""
+        spectra = means.unflatten(1, self.shape)
+        padded = nn.functional.pad(spectra, (self.reach, self.reach), "replicate")
+        broad = padded.unfold(-1, 2 * self.reach + 1, 1).median(-1).values
+        return torch.lerp(broad, spectra, self.LINE_WEIGHT).flatten(1)
+
+    def evidence(
+        self, windows: Tensor, profile: Tensor, nearest: Tensor, rival: Tensor | None
+    ) -> Tensor:
+        """``(C,)``: how far each channel favours ``nearest`` over ``rival``, or departs from it."""
+        gap = (profile - nearest).square()
+        margin = gap if rival is None else (profile - rival).square() - gap
+        return margin.view(self.shape).sum(-1).clamp_min(0)
+
+
+class ModelEmbedder(nn.Module):
+    """A trained model's clean path, at unit length."""
+
+    largest_limit = math.inf
+
+    def __init__(self, model: TrainedModel) -> None:
+        super().__init__()
+        self.network = model.few_shot.eval()
+
+    def forward(self, windows: Tensor) -> Tensor:
+        device = next(self.network.parameters()).device
+        return nn.functional.normalize(self.network.clean(windows.to(device))).cpu()
+
+    def profile(self, means: Tensor) -> Tensor:
+        return means
+
+    @torch.inference_mode(False)
+    @torch.enable_grad()
+    def evidence(
+        self, windows: Tensor, profile: Tensor, nearest: Tensor, rival: Tensor | None
+    ) -> Tensor:
+        """A network mixes channels, so this is the verdict's sensitivity to each one."""
+        windows = windows.clone().requires_grad_()
+        direction = profile - nearest if rival is None else nearest - rival
+        (slope,) = torch.autograd.grad((self(windows) @ direction).sum(), windows)
+        return (slope.square().sum(-1) * windows.detach().var(-1)).sum(0)

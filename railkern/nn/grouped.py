@@ -1,0 +1,104 @@
+"""Convolutions over channel groups that are unequal and need not be contiguous."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+Groups = Sequence[Sequence[int]]
+
+
+class UnevenGroupConv1d(nn.Module):
+    """A separate convolution for each group of input channels.
+
+    Maps ``(B, C, L)`` to ``(B, sum(out_channels), L')``, with each group's outputs together and in
+    the order of ``groups``. A channel that is in no group is ignored.
+
+    Args:
+        groups: The input channels of each group.
+        out_channels: How many filters each group has.
+        kernel_size: This and any further arguments are as for ``torch.nn.Conv1d``.
+
+    Attributes:
+        convolutions: One ``Conv1d`` a group.
+        output_groups: The output channels of each group, to give to the next such layer.
+    """
+
+    order: Tensor
+
+    def __init__(
+        self,
+        groups: Groups,
+        out_channels: Sequence[int],
+        kernel_size: int,
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__()
+        self.groups = [[int(channel) for channel in group] for group in groups]
+        if not self.groups or any(not group or min(group) < 0 for group in self.groups):
+            raise ValueError(
+                f"groups must be non-empty lists of channel indices, got {self.groups}"
+            )
+        order = [channel for group in self.groups for channel in group]
+        if len(set(order)) < len(order):
+            raise ValueError(f"a channel may be in only one group, got {self.groups}")
+        if len(out_channels) != len(groups) or min(out_channels) < 1:
+            raise ValueError(
+                f"out_channels must hold a positive count for each of {len(groups)} groups, "
+                f"got {list(out_channels)}"
+            )
+        self.convolutions = nn.ModuleList(
+            nn.Conv1d(len(group), count, kernel_size, *args, **kwargs)
+            for group, count in zip(self.groups, out_channels, strict=True)
+        )
+        self.output_groups = [
+            list(range(*ends)) for ends in pairwise(accumulate(out_channels, initial=0))
+        ]
+        self._least_channels, self._in_order = max(order) + 1, order == list(range(len(order)))
+        self.register_buffer("order", torch.tensor(order, device=kwargs.get("device")))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.ndim not in (2, 3) or x.shape[-2] < self._least_channels:
+            raise ValueError(
+                f"x must have shape (B, C, L) with C at least {self._least_channels}, "
+                f"got {tuple(x.shape)}"
+            )
+        x = x[..., : len(self.order), :] if self._in_order else x.index_select(-2, self.order)
+        parts = x.split([len(group) for group in self.groups], -2)
+        return torch.cat(
+            [conv(part) for conv, part in zip(self.convolutions, parts, strict=True)], -2
+        )
+
+
+class GroupStem(nn.Sequential):
+    """Two group convolutions with batch norm, to go before any backbone.
+
+    Maps ``(B, C, L)`` to ``(B, width, ceil(L / stride))``. Groups share the ``width`` filters in
+    proportion to their channels, and do not mix.
+    """
+
+    def __init__(
+        self, groups: Groups, width: int = 64, kernel_size: int = 7, stride: int = 1
+    ) -> None:
+        filters = share_filters(groups, width)
+        first = UnevenGroupConv1d(
+            groups, filters, kernel_size, padding=kernel_size // 2, bias=False
+        )
+        second = UnevenGroupConv1d(first.output_groups, filters, 3, stride, padding=1, bias=False)
+        super().__init__(
+            first, nn.BatchNorm1d(width), nn.ReLU(), second, nn.BatchNorm1d(width), nn.ReLU()
+        )
+        self.out_channels = width
+
+
+def share_filters(groups: Groups, width: int) -> list[int]:
+    """``width`` split in proportion to the groups' sizes, with at least 1 for each."""
+    if width < len(groups):
+        raise ValueError(f"{len(groups)} groups need a width of at least that, got {width}")
+    counts = [1] * len(groups)
+    for _ in range(width - len(groups)):
+        counts[max(range(len(groups)), key=lambda g: len(groups[g]) / (counts[g] + 0.5))] += 1
+    return counts

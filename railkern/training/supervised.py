@@ -1,0 +1,101 @@
+"""Training and scoring a classifier over fixed classes."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+from tqdm.auto import tqdm
+
+from railkern.data.windows import Windows
+from railkern.models import SynchronyConfig, TrainedModel
+from railkern.ops.arguments import check_count, check_number
+from railkern.training.loop import optimise
+from railkern.training.seeding import seeded
+
+
+@dataclass(frozen=True)
+class SupervisedSettings:
+    steps: int = 3000
+    batch: int = 64
+    learning_rate: float = 1.5e-2
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_count("steps", self.steps, low=1)
+        check_count("batch", self.batch, low=2)
+        check_count("seed", self.seed, low=0)
+        check_number("learning_rate", self.learning_rate)
+
+
+def train_classifier(
+    windows: Windows,
+    config: SynchronyConfig,
+    settings: SupervisedSettings | None = None,
+    *,
+    device: torch.device | str = "cpu",
+    checkpoint: Path | None = None,
+    progress: bool = False,
+) -> TrainedModel:
+    """Train on windows that start anywhere in the recordings, with every class drawn equally."""
+    settings = settings or SupervisedSettings()
+    if config.classes != windows.classes:
+        raise ValueError(f"the model has classes {config.classes}, but the data {windows.classes}")
+    with seeded(settings.seed):
+        network = config.build(len(windows.channels), windows.length, windows.sample())
+    record = asdict(settings) | windows.record()
+    model = TrainedModel(network, config, windows.channels, windows.fs, windows.length, record)
+    chances = 1 / windows.labels.bincount()[windows.labels]
+
+    def next_loss() -> Tensor:
+        index = torch.multinomial(chances, settings.batch, replacement=True)
+        x = windows.shifted(index, int(torch.randint(windows.length, ())))
+        return cross_entropy(network(x.to(device)), windows.labels[index].to(device))
+
+    optimise(
+        network.to(device),
+        next_loss,
+        steps=settings.steps,
+        learning_rate=settings.learning_rate,
+        seed=settings.seed,
+        identity=model.header(),
+        checkpoint=checkpoint,
+        progress=progress,
+    )
+    return model
+
+
+@torch.no_grad()
+def confusion_of(model: TrainedModel, windows: Windows, progress: bool = False) -> Tensor:
+    """Counts of windows by true and predicted class, both in the order of the model's classes."""
+    if not isinstance(model.config, SynchronyConfig):
+        raise ValueError("this needs a classifier, but got a few-shot model")
+    classes = model.config.classes
+    if strangers := sorted(set(windows.classes) - set(classes)):
+        raise ValueError(f"the model was not trained on {', '.join(strangers)}")
+    network = model.network.eval()
+    device = next(network.parameters()).device
+    batches = tqdm(
+        windows.batches(), "classifying", unit="batch", leave=False, disable=not progress, delay=1
+    )
+    verdicts = torch.cat([network(batch.to(device)).argmax(-1).cpu() for batch in batches])
+    truth = torch.tensor([classes.index(name) for name in windows.classes])[windows.labels]
+    return (
+        (truth * len(classes) + verdicts)
+        .bincount(minlength=len(classes) ** 2)
+        .view(len(classes), -1)
+    )
+
+
+def metrics(confusion: Tensor) -> dict[str, float]:
+    """Accuracy, and precision, recall and F1 averaged over the classes that occur or are named."""
+    right, true, named = confusion.diagonal().double(), confusion.sum(1), confusion.sum(0)
+    present = true + named > 0
+    ratios = {
+        "precision": right / named.clamp_min(1),
+        "recall": right / true.clamp_min(1),
+        "f1": 2 * right / (true + named).clamp_min(1),
+    }
+    means = {name: ratio[present].mean().item() for name, ratio in ratios.items()}
+    return {"accuracy": (right.sum() / true.sum()).item(), **means}
