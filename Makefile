@@ -16,14 +16,21 @@ $(VENV)/.tools:
 $(VENV)/.built: $(VENV)/.tools pyproject.toml CMakeLists.txt $(SOURCES)
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pip install -q --no-build-isolation -e '.[dev]' \
 		-C build-dir=build/release -C cmake.define.RAILKERN_WERROR=ON
+	$(BIN)/pip install -q --no-deps easyfsl==1.5.0
 	touch $@
 
 test: setup
 	OMP_NUM_THREADS=1 $(PYTEST) -n auto --dist worksteal
 
+# All on simulated data. The faults that it diagnoses are of a kind that training never sees.
 demo: setup
-	$(BIN)/railkern train cwru --window 243 --out demo/cwru.safetensors
-	$(BIN)/railkern evaluate demo/cwru.safetensors cwru --shots 1 --plot demo/confusion.png
+	$(BIN)/railkern groups hst --groups 4 --plot demo/map.png
+	$(BIN)/railkern train hst --out demo/hst.safetensors --force
+	$(BIN)/railkern evaluate demo/hst.safetensors hst --shots 5 --plot demo/confusion.png
+	$(BIN)/railkern simulate --out demo/examples --classes vertical --runs 5 --seconds 5 --force
+	$(BIN)/railkern simulate --out demo/queries --classes vertical,air_spring_1 --seed 1 --force
+	cd demo && $(abspath $(BIN))/railkern diagnose --examples examples --model hst.safetensors \
+		queries/*/*.npz --plot verdicts.png
 
 lint: setup
 	$(BIN)/ruff check

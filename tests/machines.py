@@ -1,5 +1,6 @@
 """Small made-up recordings."""
 
+import numpy as np
 import torch
 
 from railkern.data.recordings import Recording
@@ -18,3 +19,23 @@ def tones(classes=6, samples=4000, noise=0.5, first=0):
         )
         for k in range(first, first + classes)
     ]
+
+
+def machine(kind, samples=16_000, fs=1000.0):
+    """``(2, samples)``: noise, with a resonance in the second channel whose pitch is the kind's."""
+    hertz = torch.fft.rfftfreq(samples, 1 / fs)
+    gain = (hertz < 400) * torch.stack(
+        [1 + 0 * hertz, 1 + 8 / (1 + ((hertz - 60 * kind) / 12) ** 2)]
+    )
+    spectrum = torch.fft.rfft(torch.randn(2, samples)) * (gain + 0.01)
+    return torch.fft.irfft(spectrum, samples) * (fs / 1000) ** 0.5
+
+
+def write_folder(folder, kinds=(1, 2, 3), files=2):
+    for kind in kinds:
+        (folder / f"kind{kind}").mkdir(parents=True)
+        for n in range(files):
+            np.savez(
+                folder / f"kind{kind}" / f"{n}.npz", x=machine(kind), fs=1000, channels=["a", "b"]
+            )
+    return folder

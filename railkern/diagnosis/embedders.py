@@ -10,13 +10,14 @@ from railkern.nn import LogSpectrum, Standardize
 
 
 class SpectrumEmbedder(nn.Module):
-    """The untrained default: the mean log spectrum, with its narrow lines played down.
+    """The untrained default: the mean log spectrum, with its narrow lines blurred.
 
     Lines move with speed and load, while the broad resonances that a fault excites stay put.
+    So a median filter keeps the resonances, and strong lines come back wider and weaker.
     """
 
-    LINE_WEIGHT = 0.3
-    MOST_DECIBELS = 4.0  # a larger root-mean-square difference is no match, however few the classes
+    LINE_WEIGHT, LEAST_LINE = 0.5, 1.2  # a line counts by how far it passes 1.2 nepers, or 10 dB
+    MOST_DECIBELS = 6.0  # a larger root-mean-square difference is no match, however few the classes
 
     def __init__(self, channels: int, window: int) -> None:
         super().__init__()
@@ -35,7 +36,9 @@ class SpectrumEmbedder(nn.Module):
         spectra = means.unflatten(1, self.shape)
         padded = nn.functional.pad(spectra, (self.reach, self.reach), "replicate")
         broad = padded.unfold(-1, 2 * self.reach + 1, 1).median(-1).values
-        return torch.lerp(broad, spectra, self.LINE_WEIGHT).flatten(1)
+        lines = (spectra - broad - self.LEAST_LINE).relu()
+        widened = nn.functional.max_pool1d(lines, 2 * self.reach + 1, 1, self.reach)
+        return (broad + self.LINE_WEIGHT * widened).flatten(1)
 
     def evidence(
         self, windows: Tensor, profile: Tensor, nearest: Tensor, rival: Tensor | None

@@ -49,8 +49,9 @@ class Checkpoint:
 
 def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
     """Names the settings that differ, as in ``seed 0, not 1``. Empty if none does."""
+    stored, wanted = json.loads(json.dumps([stored, wanted]))  # tuples become lists
     found = []
-    for name, value in json.loads(json.dumps(wanted)).items():
+    for name, value in wanted.items():
         old = stored.get(name)
         if isinstance(value, dict) and isinstance(old, dict):
             found.append(differences(old, value))

@@ -5,27 +5,31 @@ import time
 
 import pytest
 
-from railkern.cli import main
-from railkern.data.datasets import DATASETS, Dataset
-from railkern.data.variants import swapped
+from railkern.data.datasets import DATASETS, Dataset, Held
 from railkern.models import TrainedModel
 from railkern.ops.native import INSTRUCTION_SET
 from tests.machines import tones
 
 
-@pytest.fixture
-def railkern(tmp_path, monkeypatch, capsys):
-    """Runs a command in a folder of its own, with a made-up data set called toy."""
-    seen, unseen = tones(), tones(5, first=6)
-    toy = Dataset(lambda: seen, lambda: unseen, lambda real: real + swapped(real), window=32)
-    monkeypatch.setitem(DATASETS, "toy", toy)
-    monkeypatch.chdir(tmp_path)
+class Toy(Dataset):
+    name = "toy"
 
-    def run(command, status=0):
-        assert main(command.split()) == status
-        return capsys.readouterr()[status != 0]
+    def __init__(self):
+        self.recordings = tones(11)
 
-    return run
+    def window(self):
+        return 32
+
+    def seen(self):
+        return self.recordings[:6]
+
+    def unseen(self):
+        return Held(self.recordings[6:])
+
+
+@pytest.fixture(autouse=True)
+def _toy(monkeypatch):
+    monkeypatch.setitem(DATASETS, "toy", Toy())
 
 
 TRAIN = "train toy --out new/model --episodes 3 --width 2"

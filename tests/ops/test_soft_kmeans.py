@@ -270,3 +270,19 @@ def test_a_subclass_or_hook_is_not_bypassed(device):
     for scale in (Constant(16), hooked):
         actual = soft_kmeans(*inputs, scale=scale.to(device)).log_probs
         torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_the_gate_keeps_the_gain_on_balanced_queries_and_spares_one_class():
+    support, labels, query = episode(
+        "cpu", shots=1, queries=250, features=64, batch=(100,), gap=0.75
+    )
+
+    def accuracy(chosen, **settings):
+        log_probs = soft_kmeans(support, labels, query[:, chosen], scale=0.2, **settings).log_probs
+        return (log_probs.argmax(-1) == chosen % 5).double().mean()
+
+    balanced, one_class = torch.arange(50), 5 * torch.arange(50)
+    assert accuracy(balanced, gated=True) > accuracy(balanced, steps=0) + 0.05
+    assert accuracy(balanced, gated=True) > accuracy(balanced) - 0.01
+    assert accuracy(one_class) < accuracy(one_class, steps=0) - 0.03
+    assert accuracy(one_class, gated=True) == accuracy(one_class, steps=0)

@@ -1,6 +1,5 @@
 """CSV and TSV, plain or zipped, through Arrow."""
 
-import io
 import re
 import zipfile
 from pathlib import Path, PurePosixPath
@@ -30,23 +29,21 @@ def read(path: Path) -> Table:
     return table_of_arrow(_parse(text, layout), layout.names)
 
 
-def _unzipped(file: Path | io.BytesIO, is_inner: bool = False) -> bytes:
-    """The one table in a zip, or in a zip within it."""
-    with zipfile.ZipFile(file) as archive:
-        names = {each: PurePosixPath(each.filename.lower()) for each in archive.infolist()}
-        for suffixes in [(".csv", ".tsv"), (".txt",), () if is_inner else (".zip",)]:
-            members = [
-                each
-                for each, name in names.items()
-                if name.suffix in suffixes and name.name[0] != "."
-            ]
-            if members:
-                break
+def _unzipped(path: Path) -> bytes:
+    """A zip's one table, or its one file whatever that is called."""
+    with zipfile.ZipFile(path) as archive:
+        files = [
+            m
+            for m in archive.infolist()
+            if not (m.is_dir() or PurePosixPath(m.filename).name.startswith("."))
+        ]
+        members = [m for m in files if m.filename.lower().endswith((".csv", ".tsv"))] or files
         if len(members) != 1:
-            raise ValueError(f"a zip must hold one CSV or TSV file, but it holds {len(members)}")
+            raise ValueError(
+                f"a zip must hold one CSV or TSV file, but it holds {len(members)} files"
+            )
         limits.check_bytes(members[0].file_size)
-        data = archive.read(members[0])
-    return _unzipped(io.BytesIO(data), is_inner=True) if ".zip" in suffixes else data
+        return archive.read(members[0])
 
 
 def _sideways_rows(text: bytes, layout: Layout) -> list[list[str]] | None:
@@ -75,7 +72,7 @@ def _parse(text: bytes, layout: Layout) -> pa.Table:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(body),
             pyarrow.csv.ReadOptions(column_names=keys),
-            pyarrow.csv.ParseOptions(layout.delimiter, invalid_row_handler=on_odd_row),
+            pyarrow.csv.ParseOptions(delimiter=layout.delimiter, invalid_row_handler=on_odd_row),
             pyarrow.csv.ConvertOptions(
                 column_types=dict(zip(keys, kinds, strict=True)),
                 null_values=[*BLANKS[:1], *BLANKS[4:], " "],

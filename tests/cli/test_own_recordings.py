@@ -1,0 +1,109 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from railkern.models import TrainedModel
+from tests.machines import machine, write_folder
+
+
+def is_png(name):
+    return Path(name).read_bytes().startswith(b"\x89PNG")
+
+
+def test_diagnose(railkern, tmp_path):
+    write_folder(tmp_path / "examples")
+    awkward = "$\\frac{ \x1b[2J"
+    (tmp_path / "examples/kind2").rename(tmp_path / "examples" / awkward)
+    for name, x in {"a": machine(2), "b": machine(5), "short": machine(1, 50)}.items():
+        np.save(f"{name}.npy", x)
+
+    assert "short.npy has 50 samples" in railkern(
+        "diagnose --examples examples a.npy short.npy b.npy --json --save kept", status=1
+    )
+    first, failed, last = json.loads(railkern.output)
+    assert (first["file"], first["label"], last["label"]) == ("a.npy", awkward, None)
+    assert "label" not in failed
+    assert "windows of 1024 samples at 1000 Hz" in railkern.errors
+    assert json.loads(railkern("diagnose --examples kept a.npy --json")) == [first]
+
+    table = railkern("diagnose --examples kept a.npy b.npy --plot verdicts.png")
+    assert "\\x1b[2J" in table.splitlines()[1]
+    assert "unknown" in table.splitlines()[2]
+    assert is_png("verdicts.png")
+
+
+def test_inspect(railkern):
+    Path("x.csv").write_text(
+        "time;a;b\n" + "".join(f"0,{n:02};{n % 3};7\n" for n in range(50)) + "0,50;;7"
+    )
+    report = json.loads(railkern("inspect x.csv --json"))
+    assert (report["channels"], report["fs"], report["samples"]) == (["a", "b"], 100, 51)
+    assert len(report["problems"]) == 2
+    assert "problem: channel b is constant" in railkern("inspect x.csv")
+
+
+def test_train_and_evaluate_on_a_folder(railkern, tmp_path):
+    write_folder(tmp_path / "data", range(6))
+    kept = "--validation-classes kind0,kind1 --test-classes kind2,kind3"
+    assert "validation classes" in railkern(
+        f"train data --out model --episodes 3 --width 2 --groups 2 {kept}"
+    )
+    assert TrainedModel.load("model").training["seen"] == ["kind4", "kind5"]
+    report = json.loads(railkern("evaluate model data --episodes 9 --json"))
+    assert (report["ways"], report["notes"]) == (2, [])
+
+    (tmp_path / "data/kind3/1.npz").unlink()
+    railkern("evaluate model data --episodes 9 --test-classes kind3,kind4")
+    assert "only one recording of kind3" in railkern.errors
+    assert "trained on classes named kind4" in railkern.errors
+    assert "class kind2 has 62 windows" in railkern("evaluate model data --queries 99", status=1)
+
+
+def test_simulate_groups_and_a_classifier(railkern, tmp_path):
+    simulate = "simulate --out sim --seconds 20 --runs 2 --classes normal,air_spring"
+    railkern(simulate)
+    assert "exists" in railkern(simulate, status=1)
+    path, *others = sorted(tmp_path.glob("sim/*/*.npz"))
+    stored = dict(np.load(path))
+    assert (stored["x"].shape, stored["fs"], len(stored["channels"]), len(others)) == (
+        (58, 4860),
+        243,
+        58,
+        5,
+    )
+    for path in tmp_path.glob("sim/*/*.npz"):
+        stored = dict(np.load(path))
+        stored["x"][5] = 0
+        np.savez(path, **stored)
+
+    report = json.loads(railkern("groups sim --groups 3 --json --plot map.png"))
+    assert (len(report["groups"]), sum(map(len, report["groups"])), report["dead"]) == (
+        3,
+        57,
+        ["body_rear_acc_z"],
+    )
+    railkern("groups sim --pair 11,axlebox1_acc_y --plot pair.png")
+
+    railkern("train sim --model synchrony --groups 3 --out model --steps 40 --width 16")
+    model = TrainedModel.load("model")
+    assert [[model.channels[n] for n in group] for group in model.config.groups] == report["groups"]
+    assert model.config.lags == 12  # the sensors are found to be coupled
+    scores = json.loads(railkern("evaluate model sim --json --plot confusion.png"))
+    assert min(scores[name] for name in ("accuracy", "precision", "recall", "f1")) > 0.9
+    assert all(map(is_png, ["map.png", "pair.png", "confusion.png"]))
+    assert "few-shot model" in railkern(f"diagnose --examples sim --model model {path}", status=1)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("groups nowhere", "nor a folder"),
+        ("groups . ", "one folder for each class"),
+        ("simulate --out s --classes wheel", "no class starts"),
+        ("train cwru --out m --fs 9", "--fs is for folders"),
+    ],
+)
+def test_errors(railkern, command, message):
+    assert message in railkern(command, status=1)

@@ -1,0 +1,65 @@
+import pytest
+import torch
+from torch import nn
+
+from railkern.models import SPIMCL
+from railkern.nn import Correlation, GroupStem, ResNet12, UnevenGroupConv1d, Whiten
+from railkern.nn.grouped import share_filters
+
+
+def test_equals_a_dense_convolution_with_a_masked_weight():
+    groups = [[4, 0], [5], [1, 6, 2]]
+    layer = UnevenGroupConv1d(groups, [3, 1, 2], 3, stride=2, padding=2, dilation=2)
+    weight = torch.zeros(6, 7, 3)
+    for conv, inputs, outputs in zip(layer.convolutions, groups, layer.output_groups, strict=True):
+        weight[torch.tensor(outputs)[:, None], inputs] = conv.weight
+    bias, x = torch.cat([conv.bias for conv in layer.convolutions]), torch.randn(2, 7, 20)
+    torch.testing.assert_close(layer(x), nn.functional.conv1d(x, weight, bias, 2, 2, 2))
+
+
+@pytest.mark.parametrize(
+    ("groups", "filters", "message"),
+    [
+        ([[0], []], [1, 1], "non-empty"),
+        ([[0, 1], [1]], [1, 1], "only one group"),
+        ([[0]], [1, 2], r"got \[1, 2\]"),
+        ([[0], [9]], [1, 1], r"at least 10, got \(1, 3, 8\)"),
+    ],
+)
+def test_bad_groups(groups, filters, message):
+    with pytest.raises(ValueError, match=message):
+        UnevenGroupConv1d(groups, filters, 3)(torch.ones(1, 3, 8))
+
+
+def test_filters_follow_the_groups_sizes():
+    assert share_filters([range(30), range(20), range(10)], 12) == [6, 4, 2]
+    assert share_filters([range(100), [0]], 4) == [3, 1]
+
+
+def test_a_stem_keeps_groups_apart():
+    stem, x = GroupStem([[0, 2], [1]], 6).eval(), torch.randn(2, 3, 16)
+    x[:, 1] = torch.nan
+    assert stem(x).isnan().any(-1).any(0).tolist() == [False] * 4 + [True] * 2
+
+
+def test_a_stem_before_the_backbone_keeps_the_dropped_block():
+    model = SPIMCL(nn.Sequential(GroupStem([[0, 2], [1]], 4), ResNet12(4, 2)), sensor_perturb=False)
+    clean, dropped = model.eval().embed(torch.randn(3, 3, 32))
+    assert not torch.equal(clean, dropped)
+
+
+def coupled(count):
+    """Channel 1 repeats channel 0 two samples late, to one part in a hundred. Channel 2 is dead."""
+    x = torch.randn(count, 3, 102)
+    return torch.stack([x[:, 0, 2:], x[:, 0, :-2] + 0.01 * x[:, 1, 2:], 0 * x[:, 2, 2:]], 1)
+
+
+def test_whitening_finds_a_delayed_tie_and_shows_it_break():
+    whiten = Whiten(3, lags=3).fit(coupled(200))
+    usual = Correlation()(whiten(coupled(50)))
+    assert usual.isfinite().all()
+    assert usual[:, :2, :2].mean(0).abs().max() < 0.05
+    loose = coupled(50) * torch.tensor([[1], [0.95], [1]])
+    assert whiten(loose).std((0, 2)).tolist() == pytest.approx([1, 5.1, 0], abs=0.3)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert whiten(loose).dtype == torch.float32

@@ -1,0 +1,21 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+EXPECTED = {
+    "diagnose_recordings": "alone: None\nwith one example of each fault: air_spring_1\nat 15 s: normal",
+    "export_to_onnx": "features (3, 3364)",
+    "few_shot_classifiers": "as in easyfsl: 1.0\nas in learn2learn: 1.0",
+    "ops_in_training": "step 30: loss 0.",
+    "perturb_in_a_data_loader": "[32, 8, 243]",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parents[1].glob("examples/*.py")), ids=lambda path: path.stem
+)
+def test_example(path, capsys):
+    runpy.run_path(path, run_name="__main__")
+    assert EXPECTED[path.stem] in capsys.readouterr().out
