@@ -133,7 +133,7 @@ class Diagnoser:
             windows = window_view(recording.x, self.window)
             halves = sum_stretches(self.embedder, windows, min(len(windows), 2))
             whole, parts = halves.merged().profiles(self.embedder), halves.profiles(self.embedder)
-            drift = (parts.vectors[0] - parts.vectors[-1]).square().sum() - parts.noise.sum()
+            drift = (parts.vectors[0] - parts.vectors[-1]).square().sum(-1) - parts.noise.sum(0)
             self._examples.append(
                 Example(
                     whole.vectors[0],

@@ -32,13 +32,13 @@ class SpectrumEmbedder(nn.Module):
         return self.spectrum(self.standardize(windows)).flatten(1)
 
     def profile(self, means: Tensor) -> Tensor:
-        """From mean embeddings ``(N, D)`` to what is compared."""
+        """From mean embeddings ``(N, D)`` to what is compared, ``(N, C, bins)``."""
         spectra = means.unflatten(1, self.shape)
         padded = nn.functional.pad(spectra, (self.reach, self.reach), "replicate")
         broad = padded.unfold(-1, 2 * self.reach + 1, 1).median(-1).values
         lines = (spectra - broad - self.LEAST_LINE).relu()
         widened = nn.functional.max_pool1d(lines, 2 * self.reach + 1, 1, self.reach)
-        return (broad + self.LINE_WEIGHT * widened).flatten(1)
+        return broad + self.LINE_WEIGHT * widened
 
     def evidence(
         self, windows: Tensor, profile: Tensor, nearest: Tensor, rival: Tensor | None
@@ -46,7 +46,7 @@ class SpectrumEmbedder(nn.Module):
         """``(C,)``: how far each channel favours ``nearest`` over ``rival``, or departs from it."""
         gap = (profile - nearest).square()
         margin = gap if rival is None else (profile - rival).square() - gap
-        return margin.view(self.shape).sum(-1).clamp_min(0)
+        return margin.sum(-1).clamp_min(0)
 
 
 class ModelEmbedder(nn.Module):
@@ -63,7 +63,7 @@ class ModelEmbedder(nn.Module):
         return nn.functional.normalize(self.network.clean(windows.to(device))).cpu()
 
     def profile(self, means: Tensor) -> Tensor:
-        return means
+        return means[:, None]
 
     @torch.inference_mode(False)
     @torch.enable_grad()
@@ -73,5 +73,5 @@ class ModelEmbedder(nn.Module):
         """A network mixes channels, so this is the verdict's sensitivity to each one."""
         windows = windows.clone().requires_grad_()
         direction = profile - nearest if rival is None else nearest - rival
-        (slope,) = torch.autograd.grad((self(windows) @ direction).sum(), windows)
+        (slope,) = torch.autograd.grad((self(windows) @ direction[0]).sum(), windows)
         return (slope.square().sum(-1) * windows.detach().var(-1)).sum(0)

@@ -5,6 +5,7 @@ classes, and at least what one class's own recordings differ by. The constants w
 CWRU's fan end with ``bench/diagnosis.py``.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -33,7 +34,7 @@ class Matcher:
     """Compares profiles with examples, each on its own: no query affects another.
 
     Args:
-        drift: ``(N,)``, the squared distance between each example's first and second half.
+        drift: ``(N, P)``, the squared distance between each example's first and second half.
         largest_limit: Classes that lie further apart than this do not widen the limit.
     """
 
@@ -42,30 +43,35 @@ class Matcher:
     ) -> None:
         self.examples, self.classes = examples, sorted(set(labels))
         self._members = torch.tensor([[label == name for label in labels] for name in self.classes])
-        self._window_noise = (examples.noise * examples.windows).nanmedian().nan_to_num(0)
+        self._window_noise = (
+            (examples.noise * examples.windows[:, None]).nanmedian(0).values.nan_to_num(0)
+        )
 
-        same = self._members.T.float() @ self._members.float() > 0
-        distances = self._distances(examples)[0].fill_diagonal_(torch.inf)
+        same = (self._members.T.float() @ self._members.float() > 0)[..., None]
+        distances = self._distances(examples)[0]
+        distances.diagonal().fill_(torch.inf)
         to_own, to_other = (
             distances.masked_fill(mask, torch.inf).amin(1) for mask in (~same, same)
         )
-        variety = to_own[to_own.isfinite()]
-        limits = [LEAST_LIMIT * self._window_noise.sqrt().item(), 1e-4]
+        variety = to_own[to_own.isfinite().all(-1)]
+        limit = (LEAST_LIMIT * self._judged(self._window_noise).sqrt()).clamp_min(1e-4)
         if len(self.classes) == 1:
-            limits.append(ROOM_FOR_DRIFT * torch.cat([variety, drift.sqrt()]).max().item())
+            limit = limit.maximum(ROOM_FOR_DRIFT * torch.cat([variety, drift.sqrt()]).amax(0))
         else:
-            spacing = to_other.masked_fill(~self._members, torch.inf).amin(1).median().item()
-            limits.append(min(SHARE_OF_SPACING * spacing, largest_limit))
+            spacing = to_other.T.masked_fill(~self._members, torch.inf).amin(1).median()
+            limit = limit.maximum((SHARE_OF_SPACING * spacing).clamp_max(largest_limit))
             if len(variety):
-                limits.append(ROOM_FOR_VARIETY * variety.median().item())
-        self.limit = max(limits)
+                limit = limit.maximum(ROOM_FOR_VARIETY * variety.median())
+        self.limit = limit
 
     def match(self, queries: Profiles) -> list[Match]:
         distances, noise = self._distances(queries)
-        scores = distances / (self.limit**2 + ROOM_FOR_NOISE * noise).sqrt()
+        # The more parts are judged, the further the noisiest of them strays.
+        room = ROOM_FOR_NOISE * (1 + math.log(len(self.limit)))
+        scores = (distances / (self.limit**2 + room * noise).sqrt()).amax(-1)
         by_class, examples = scores[:, None].masked_fill(~self._members, torch.inf).min(-1)
         # Unknown competes as a class at the limit. Noise blurs every score, and so the softmax.
-        blur = 1 + noise.mean(-1, keepdim=True) / self.limit**2 / 4
+        blur = 1 + (noise / self.limit**2).mean((1, 2))[:, None] / 4
         options = torch.nn.functional.pad(by_class, (0, 1), value=1.0)
         confidences, choices = (-SHARPNESS * options / blur.sqrt()).softmax(-1).max(-1)
         ranked = examples.gather(1, by_class.argsort(dim=1, stable=True)).tolist()
@@ -81,13 +87,20 @@ class Matcher:
             )
         ]
 
+    def _judged(self, squares: Tensor) -> Tensor:
+        """Classes are compared whole. Against one class, each part is judged on its own, so that
+        the healthy channels do not dilute a fault in one."""
+        return squares if len(self.classes) == 1 else squares.sum(-1, keepdim=True)
+
     def _distances(self, queries: Profiles) -> tuple[Tensor, Tensor]:
-        """To each example, less what noise alone would add; and that noise, squared."""
+        """``(queries, examples, judged parts)``: distances less what noise adds, and that noise."""
         query_noise, example_noise = (
-            each.noise.nan_to_num(self._window_noise.item()) for each in (queries, self.examples)
+            torch.where(each.noise.isnan(), self._window_noise, each.noise)
+            for each in (queries, self.examples)
         )
-        noise = query_noise[:, None] + example_noise
+        noise = self._judged(query_noise[:, None] + example_noise)
+        by_part = (each.vectors.transpose(0, 1) for each in (queries, self.examples))
         raw = torch.cdist(
-            queries.vectors, self.examples.vectors, compute_mode="donot_use_mm_for_euclid_dist"
-        )
-        return (raw.square() - noise).clamp_min(0).sqrt(), noise
+            next(by_part), next(by_part), compute_mode="donot_use_mm_for_euclid_dist"
+        ).permute(1, 2, 0)
+        return (self._judged(raw.square()) - noise).clamp_min(0).sqrt(), noise

@@ -16,8 +16,8 @@ class Profiles(NamedTuple):
     """Of N signals.
 
     Attributes:
-        vectors: ``(N, D)``.
-        noise: ``(N,)``, the squared distance from its true value that chance alone gives a vector.
+        vectors: ``(N, P, D)``, in P parts: the channels of a spectrum, or one for a model.
+        noise: ``(N, P)``, the squared distance from its true value that chance alone gives a part.
             It is NaN for a single window, which cannot tell.
         windows: ``(N,)``, how many went into each.
     """
@@ -40,7 +40,7 @@ class Sums(NamedTuple):
     def profiles(self, embedder: Embedder) -> Profiles:
         windows = self.counts.sum(1)
         even, odd = (embedder.profile(self.totals[:, n] / self.counts[:, n, None]) for n in (0, 1))
-        noise = (even - odd).square().sum(-1) * self.counts.prod(1) / windows**2
+        noise = (even - odd).square().sum(-1) * (self.counts.prod(1) / windows**2)[:, None]
         return Profiles(embedder.profile(self.totals.sum(1) / windows[:, None]), noise, windows)
 
 

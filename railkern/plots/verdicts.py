@@ -35,6 +35,8 @@ def plot_verdicts(verdicts: Sequence[Verdict], path: str | os.PathLike[str]) -> 
             align="edge",
             color=[colours[span.label] for span in spans],
         )
+        for span in spans:  # a perfect match has no bar, so the background carries the verdict too
+            along.axvspan(span.start, span.end, color=colours[span.label], alpha=0.25, linewidth=0)
         along.axhline(1, color="black", linewidth=0.8, linestyle="--")
         along.set(ylabel="distance / limit", xlabel="seconds" if verdict.fs else "samples")
         along.set(
@@ -42,7 +44,7 @@ def plot_verdicts(verdicts: Sequence[Verdict], path: str | os.PathLike[str]) -> 
         )
         name = "unknown" if verdict.label is None else verdict.label
         along.set_title(
-            f"{verdict.source[-70:]}: {name} ({verdict.confidence:.0%})",
+            f"{verdict.source[-70:]}: {name} ({min(verdict.confidence, 0.99):.0%})",
             loc="left",
             size=10,
             parse_math=False,

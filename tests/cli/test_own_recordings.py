@@ -86,13 +86,14 @@ def test_simulate_groups_and_a_classifier(railkern, tmp_path):
     )
     railkern("groups sim --pair 11,axlebox1_acc_y --plot pair.png")
 
-    railkern("train sim --model synchrony --groups 3 --out model --steps 40 --width 16")
+    railkern("train sim --model synchrony --groups 3 --out model --steps 150 --width 16 --lags 2")
     model = TrainedModel.load("model")
     assert [[model.channels[n] for n in group] for group in model.config.groups] == report["groups"]
-    assert model.config.lags == 12  # the sensors are found to be coupled
     scores = json.loads(railkern("evaluate model sim --json --plot confusion.png"))
     assert min(scores[name] for name in ("accuracy", "precision", "recall", "f1")) > 0.9
     assert all(map(is_png, ["map.png", "pair.png", "confusion.png"]))
+    railkern("train sim --out few-shot --episodes 2")
+    assert TrainedModel.load("few-shot").config.front_end == "residual"  # found to be coupled
     assert "few-shot model" in railkern(f"diagnose --examples sim --model model {path}", status=1)
 
 

@@ -47,6 +47,8 @@ TEXTS = {
     "spaces": table("  time   left   right", " {t:7.3f} {a:9.4f} {b:9.4f} "),
     "savetxt": table("# time left right", "{t:.6e} {a:+.6e} {b:+.6e}"),
     "an index": table(",TIME,left,right", "{n},{t:.3f},{a},{b}"),
+    "typographic minus signs": table().replace("-", "\N{MINUS SIGN}"),
+    "a total": table("time,left,right,state", "{t:.3f},{a},{b},ok") + ",1,2,Total\n",
     "milliseconds": table("left,Time [ms],right", "{a},{ms},{b}"),
     "dates and a label": table("when,left,right,state", "2026-01-01T00:00:00.{ms:03}Z,{a},{b},ok"),
 }
@@ -102,6 +104,8 @@ def test_a_zip_with_stray_members(tmp_path):
         ("", "empty"),
         ("just some words\nand more\n", "no rows of numbers"),
         (table() + "0.3,oops,1\n", "left holds 'oops'"),
+        (table("time,left,right\n0,#DIV/0!,1"), "left holds '#DIV/0!'"),
+        ("a;b\n" + "1 234,5;2\n" * 9, "a holds '1 234,5'"),
         (table() + "0.3,1\n", "does not fit"),
         (table() + "0.1,1,1\n", "runs backwards at row 61"),
         (table("time,a,A"), "2 channels are called a"),

@@ -59,6 +59,17 @@ def test_healthy_examples_alone_give_an_anomaly_score_along_time():
     assert verdict.timeline[8].start == pytest.approx(32.768)
 
 
+def test_healthy_channels_do_not_dilute_a_fault_in_one():
+    diagnoser, x = (
+        Diagnoser.from_examples({"healthy": torch.randn(60, 16_000)}),
+        torch.randn(60, 16_000),
+    )
+    assert diagnoser.diagnose(x).label == "healthy"
+    x[7] *= 1.3
+    verdict = diagnoser.diagnose(x)
+    assert (verdict.label, next(iter(verdict.channels))) == (None, "8")
+
+
 def test_channels_match_by_name_and_rates_by_resampling(diagnoser):
     x = machine(3, 40_000, fs=2500)
     verdict = diagnoser.diagnose(

@@ -73,4 +73,5 @@ def _unit_of(words: str, is_whole: bool) -> float:
     if not _TIME.search(words):
         return 0.0
     *_, last = re.findall(r"[^\W\d_]+", words)
-    return _UNITS.get(last, 1.0 if _TIME.search(last) and not is_whole else 0.0)
+    # Whole numbers could be any unit, and a spreadsheet counts dates in days.
+    return _UNITS.get(last, 1.0 if _TIME.search(last) and not (is_whole or "date" in last) else 0.0)

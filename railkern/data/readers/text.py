@@ -14,19 +14,29 @@ from railkern.data.readers.arrow import table_of_arrow
 from railkern.data.readers.columns import Table
 from railkern.data.readers.text_layout import BLANKS, SAMPLE_LINES, Layout, find_layout, split
 
+_SUMMARY = re.compile(r"(grand )?(total|sum|summe|mean|average|min|max):?", re.IGNORECASE)
+
 
 def read(path: Path) -> Table:
     data = _unzipped(path) if path.suffix.lower() == ".zip" else path.read_bytes()
     decoded = from_bytes(data, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if decoded is None or "\0" in str(decoded)[:1000]:
         raise ValueError("it is not text")
-    text = str(decoded).encode()
+    text = str(decoded).replace("\N{MINUS SIGN}", "-").encode()
     layout = find_layout(text)
     if rows := _sideways_rows(text, layout):
         text = "\n".join("\t".join(row) for row in zip(*rows, strict=True)).encode()
         layout = find_layout(text)
     limits.check_channels(sum(layout.is_numeric) - 2)  # two may be time and an index
-    return table_of_arrow(_parse(text, layout), layout.names)
+    parsed, notes = _parse(text, layout), []
+    if layout.lines_above > any(layout.names):
+        notes.append(f"its data starts after {layout.lines_above} lines of text")
+    while len(parsed) and any(_SUMMARY.fullmatch(str(column[-1])) for column in parsed.columns):
+        parsed = parsed[:-1]
+        notes.append("a summary row at its end is left out")
+    table = table_of_arrow(parsed, layout.names)
+    table.notes += notes
+    return table
 
 
 def _unzipped(path: Path) -> bytes:

@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 SAMPLE_LINES = 500
 BLANKS = ("", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None")
-_NUMBER = re.compile(r"[+-]?((\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?|inf|Inf|INF)")
+# Wider than what is parsed: a column in another notation is an error, not text to leave out.
+_NUMBER = re.compile(
+    r"(?!\d+\.\d+\.\d{4}\b)[+(-]?((\d[\d.,'\s]*|[.,]\d+)([eE][+-]?\d+)?|inf|Inf|INF)[)-]?"
+)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -17,6 +20,7 @@ class Layout(NamedTuple):
     decimal: str
     names: list[str]  # empty strings where there is no header
     is_numeric: list[bool]
+    lines_above: int
     start: int  # the offset of the first row of data
 
 
@@ -69,6 +73,14 @@ def find_layout(text: bytes) -> Layout:
             and is_data(rows[n + 1])
         ):
             first = n + 1
+    # Rows between the header and the first clean one are data too, however spoiled.
+    spoiled = first
+    while (
+        spoiled > 0 and len(rows[spoiled - 1]) == width and any(map(is_number, rows[spoiled - 1]))
+    ):
+        spoiled -= 1
+    if spoiled > 0 and _is_header(rows[spoiled - 1], width):
+        first = spoiled
     names = _names(rows[:first], width)
     if not any(names) and _counts_columns(rows[first]):
         first += 1
@@ -81,6 +93,7 @@ def find_layout(text: bytes) -> Layout:
         _decimal([cell for row in body for cell in row]),
         names,
         is_numeric,
+        first,
         sample[min(first, len(sample) - 1)][0],
     )
 
