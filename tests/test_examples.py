@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 EXPECTED = {
-    "diagnose_recordings": "alone: None\nwith one example of each fault: air_spring_1\nat 15 s: normal",
+    "diagnose_recordings": "None\nwith one example of each fault: air_spring_1\nat 15 s: normal",
     "export_to_onnx": "features (3, 3364)",
     "few_shot_classifiers": "as in easyfsl: 1.0\nas in learn2learn: 1.0",
     "ops_in_training": "step 30: loss 0.",

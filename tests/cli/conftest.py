@@ -7,7 +7,7 @@ from railkern.cli import main
 
 @pytest.fixture
 def railkern(tmp_path, monkeypatch, capsys):
-    """Runs a command in a folder of its own. Returns its output, or its errors if it should fail."""
+    """Runs a command in its own folder. Returns its output, or its errors if it should fail."""
     monkeypatch.chdir(tmp_path)
 
     def run(command, status=0):
