@@ -4,7 +4,7 @@ PYTEST := $(BIN)/python -m pytest -q
 SOURCES := $(shell find csrc -name '*.cpp' -o -name '*.h')
 export RAILKERN_DATA ?= $(abspath $(wildcard ../shared/data))
 
-.PHONY: setup test demo lint format test-isas test-sanitized test-package gpu bench
+.PHONY: setup test demo lint format test-isas test-sanitized test-package test-oldest-triton gpu bench
 
 setup: $(VENV)/.built
 
@@ -60,6 +60,10 @@ test-sanitized: setup
 # Builds the sdist, a wheel from that, and runs the wheel away from the checkout.
 test-package: setup
 	BIN=$(abspath $(BIN)) bash tests/check_package.sh
+
+test-oldest-triton: setup
+	test -d build/triton-3.6 || $(BIN)/pip install -q --no-deps --target build/triton-3.6 triton==3.6.0
+	PYTHONPATH=build/triton-3.6 $(PYTEST) tests/gpu/test_triton_compiles.py -k '90-main'
 
 gpu:
 	bench/gpu/run
