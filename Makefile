@@ -44,7 +44,7 @@ format: $(VENV)/.tools
 	$(BIN)/clang-format -i $(SOURCES)
 
 # `test` runs the widest kernels that the processor has; this runs the narrower ones.
-KERNEL_TESTS := tests/ops -m 'not slow' -k 'not reference and not triton'
+KERNEL_TESTS := tests/ops tests/nn -m 'not slow' -k 'not reference and not triton'
 test-isas: setup
 	ATEN_CPU_CAPABILITY=default $(PYTEST) $(KERNEL_TESTS)
 	! grep -qs avx512 /proc/cpuinfo || ATEN_CPU_CAPABILITY=avx2 $(PYTEST) $(KERNEL_TESTS)

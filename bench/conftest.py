@@ -60,7 +60,8 @@ def pytest_terminal_summary(terminalreporter, config):
         if not result.stats.data:
             continue
         info = result.extra_info
-        for way, time in info.get("milliseconds", {"": 1e3 * result.stats.median}).items():
+        median = 1e3 * result.stats.median * info.get("repeats", 1)
+        for way, time in info.get("milliseconds", {"": median}).items():
             work = f"{result.group} {way}".strip()
             groups[work][info["contender"]], ceilings[work] = time, info.get("ceiling")
     rows = [ratio_row(work, times, ceilings[work]) for work, times in groups.items()]

@@ -4,6 +4,7 @@
 #include <functional>
 #include <span>
 
+#include "layers/bindings.h"
 #include "tensors.h"
 
 namespace railkern {
@@ -268,4 +269,8 @@ PYBIND11_MODULE(RAILKERN_MODULE, module) {
   bind_synchrony(module);
   bind_scaled_distance(module);
   bind_soft_kmeans(module);
+  bind_convolution(module);
+  bind_batch_norm(module);
+  bind_inference_unit(module);
+  bind_group_convolution(module);
 }

@@ -12,8 +12,13 @@ struct Product {
 
 constexpr int kTileRows = 6, kTileVectors = kRegisters / 8;
 
+template <class T>
+RAILKERN_INLINE Vec<T> splat_bits(T word) {
+  return Vec<T>(splat(std::bit_cast<Unsigned<T>>(word)));
+}
+
 // R rows of the output, over the C vectors that end with `last`.
-template <int R, int C, class T, class Position>
+template <int R, int C, bool Paired, class T, class Position>
 RAILKERN_INLINE void combine_tile(Coefficients<T> a, Rows<T> b, Matrix<T> out, Position last,
                                   Into into) {
   const auto at = [=](int c)
@@ -29,7 +34,13 @@ RAILKERN_INLINE void combine_tile(Coefficients<T> a, Rows<T> b, Matrix<T> out, P
     for (int r = 0; r < R; ++r) {
       const T factor = a.data[r * a.row_stride + j * a.column_stride];
       RAILKERN_UNROLL
-      for (int c = 0; c < C; ++c) sums[r * C + c] += factor * right[c];
+      for (int c = 0; c < C; ++c) {
+        if constexpr (Paired) {
+          sums[r * C + c] = add_bfloat16_products(sums[r * C + c], splat_bits(factor), right[c]);
+        } else {
+          sums[r * C + c] += factor * right[c];
+        }
+      }
     }
   }
   RAILKERN_UNROLL
@@ -41,18 +52,18 @@ RAILKERN_INLINE void combine_tile(Coefficients<T> a, Rows<T> b, Matrix<T> out, P
   }
 }
 
-template <int R, class T>
+template <int R, bool Paired = false, class T>
 __attribute__((noinline)) void combine_strip(Coefficients<T> a, Rows<T> b, Matrix<T> out,
                                              Index begin, Index end, Into into) {
   constexpr Index lanes = kLanes<T>;
   Index at = begin;
   for (; at + kTileVectors * lanes <= end; at += kTileVectors * lanes) {
-    combine_tile<R, kTileVectors>(a, b, out, Whole<T>{at + (kTileVectors - 1) * lanes}, into);
+    combine_tile<R, kTileVectors, Paired>(a, b, out, Whole<T>{at + (kTileVectors - 1) * lanes}, into);
   }
   each_row_tile<kTileVectors>(
       0, ceil_div(end - at, lanes), [&](Index, auto vectors) RAILKERN_LAMBDA {
         const Index last = at + (vectors - 1) * lanes;
-        combine_tile<R, vectors()>(a, b, out, Tail<T>{last, int(end - last)}, into);
+        combine_tile<R, vectors(), Paired>(a, b, out, Tail<T>{last, int(end - last)}, into);
       });
 }
 
@@ -117,6 +128,19 @@ void combine_rows(Coefficients<T> a, Rows<T> b, Index length, Matrix<T> out, int
 }
 
 template <class T>
+void combine_few_rows(Coefficients<T> a, Rows<T> b, Index length, Matrix<T> out, Into into) {
+  each_row_tile<kTileRows>(0, a.rows, [&](Index i, auto rows) {
+    combine_strip<rows()>(a.from(i, 0), b, out.from(i), 0, length, into);
+  });
+}
+
+void combine_paired_rows(Coefficients<float> a, Rows<float> b, Index length, Matrix<float> out, Into into) {
+  each_row_tile<kTileRows>(0, a.rows, [&](Index i, auto rows) {
+    combine_strip<rows(), kVectorBytes == 64>(a.from(i, 0), b, out.from(i), 0, length, into);
+  });
+}
+
+template <class T>
 void transpose_matrix(Rows<T> in, Index columns, Matrix<T> out) {
   each_vector<T>(columns, [&](auto across) {
     each_vector<T>(in.count, [&](auto down) {
@@ -146,6 +170,7 @@ void mirror_upper(Matrix<T> square, Index size) {
 #define RAILKERN_INSTANTIATE(T)                                                      \
   template void dot_rows(Rows<T>, Rows<T>, Index, Matrix<T>, int, Pairs);            \
   template void combine_rows(Coefficients<T>, Rows<T>, Index, Matrix<T>, int, Into); \
+  template void combine_few_rows(Coefficients<T>, Rows<T>, Index, Matrix<T>, Into); \
   template void transpose_matrix(Rows<T>, Index, Matrix<T>);                         \
   template void mirror_upper(Matrix<T>, Index);
 RAILKERN_INSTANTIATE(float)

@@ -165,6 +165,24 @@ RAILKERN_INLINE V inverse_sqrt(V v) {
   return vanishes ? V{} : 1 / sqrt(v);
 }
 
+inline bool has_bfloat16_products() {
+#if defined(__AVX512F__)
+  return __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
+// Adds to each lane both products of a pair of bfloat16 values. Only if has_bfloat16_products().
+template <class V>
+RAILKERN_INLINE V add_bfloat16_products(V sum, [[maybe_unused]] V a, [[maybe_unused]] V b) {
+#if defined(__AVX512F__)
+  // Written out, because the intrinsic would need the extension throughout the module.
+  asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#endif
+  return sum;
+}
+
 // The 64-bit products of each lane's low 32 bits with `factor`.
 RAILKERN_INLINE Vec<std::uint64_t> widening_multiply(Vec<std::uint64_t> v, std::uint32_t factor) {
   const auto factors = splat<std::uint64_t>(factor);

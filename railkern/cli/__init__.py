@@ -3,33 +3,39 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 import railkern
-from railkern.cli import diagnose, evaluate, groups, info, inspect, simulate, train
-from railkern.cli.options import printable
 
+# Only the chosen command's module is imported, so that this help needs no torch.
 COMMANDS = {
-    "diagnose": diagnose,
-    "inspect": inspect,
-    "train": train,
-    "evaluate": evaluate,
-    "groups": groups,
-    "simulate": simulate,
-    "info": info,
+    "diagnose": "name the fault in recordings, from a few examples",
+    "inspect": "show how a file is read",
+    "train": "train a model",
+    "evaluate": "score a model",
+    "groups": "group channels by their synchrony",
+    "simulate": "write simulated recordings of a train",
+    "info": "show which back end each device gets",
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(prog="railkern", description=railkern.__doc__)
     parser.add_argument("--version", action="version", version=railkern.__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, module in COMMANDS.items():
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
-        module.add_arguments(command)
-    args = parser.parse_args(argv)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary)
+        if list(words[:1]) == [name]:
+            module = import_module(f"railkern.cli.{name}")
+            command.description = module.__doc__
+            module.add_arguments(command)
+    args = parser.parse_args(words)
     try:
-        COMMANDS[args.command].run(args)
+        module.run(args)
     except (ValueError, OSError, FloatingPointError) as error:
+        from railkern.cli.options import printable
+
         for line in str(error).split("\n"):
             print(printable(f"railkern {args.command}: {line}"), file=sys.stderr)
         return 1

@@ -6,6 +6,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from railkern.cli import options
 from railkern.data.datasets import Dataset, Held
 from railkern.data.windows import Windows
@@ -15,6 +17,7 @@ from railkern.models.spi_mcl_config import FRONT_ENDS
 from railkern.training.checkpoint import differences
 from railkern.training.episodic import EpisodicSettings, train
 from railkern.training.evaluation import evaluate_held
+from railkern.training.ranks import joining, rank_and_size
 from railkern.training.supervised import SupervisedSettings, train_classifier
 
 LAGS = SPIMCLConfig.lags
@@ -68,8 +71,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    with joining(options.usable_device(args.device)) as device:
+        _run(args, device)
+
+
+def _run(args: argparse.Namespace, device: torch.device) -> None:
     dataset = options.dataset(args, validation=args.validation_classes, test=args.test_classes)
-    device = options.usable_device(args.device)
     options.prepare_output(args.out)
     windows, config, settings, fit = (_classifier if args.model == "synchrony" else _spi_mcl)(
         args, dataset
@@ -86,6 +93,8 @@ def run(args: argparse.Namespace) -> None:
     validation = dataset.validation()
     checkpoint = args.out.with_name(args.out.name + ".checkpoint")
     model = fit(windows, config, settings, device=device, checkpoint=checkpoint, progress=True)
+    if rank_and_size()[0] > 0:
+        return
     replace(model, training=model.training | split).save(args.out)
     checkpoint.unlink()
     print(f"saved {args.out}: windows of {model.window} samples, {len(model.channels)} channels")

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from railkern.groups import Groups
 from railkern.models.inputs import normalizer
 from railkern.nn import GroupStem
+from railkern.nn.resnet import NormalizedConv
 
 
 class SynchronyNet(nn.Module):
@@ -21,10 +22,7 @@ class SynchronyNet(nn.Module):
         super().__init__()
         self.normalize = nn.Identity() if normalize is None else normalize
         self.stem = GroupStem(groups, width, stride=2)
-        self.fuse = nn.Sequential()
-        for _ in range(2):
-            conv = nn.Conv1d(width, width, 3, stride=2, padding=1, bias=False)
-            self.fuse.extend([conv, nn.BatchNorm1d(width), nn.ReLU()])
+        self.fuse = nn.Sequential(*(NormalizedConv(width, width, 3, stride=2) for _ in range(2)))
         self.head = nn.Linear(width, classes)
 
     def forward(self, x: Tensor) -> Tensor:

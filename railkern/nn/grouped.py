@@ -7,6 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from railkern.nn.fusion import is_stock
+from railkern.ops.backends import backend_for
+from railkern.ops.group_convolution import group_convolution, group_table
+
 Groups = Sequence[Sequence[int]]
 
 
@@ -27,6 +31,7 @@ class UnevenGroupConv1d(nn.Module):
     """
 
     order: Tensor
+    table: Tensor
 
     def __init__(
         self,
@@ -59,6 +64,10 @@ class UnevenGroupConv1d(nn.Module):
         ]
         self._least_channels, self._in_order = max(order) + 1, order == list(range(len(order)))
         self.register_buffer("order", torch.tensor(order, device=kwargs.get("device")))
+        first: Any = self.convolutions[0]
+        table = group_table(list(map(len, self.groups)), out_channels, first.kernel_size[0])
+        self.register_buffer("table", torch.tensor(table, device=kwargs.get("device")))
+        self._outputs, self._widest = sum(out_channels), max(*out_channels, *map(len, self.groups))
 
     def forward(self, x: Tensor) -> Tensor:
         if x.ndim not in (2, 3) or x.shape[-2] < self._least_channels:
@@ -66,11 +75,32 @@ class UnevenGroupConv1d(nn.Module):
                 f"x must have shape (B, C, L) with C at least {self._least_channels}, "
                 f"got {tuple(x.shape)}"
             )
+        if self._can_fuse(x):
+            return self._fused(x)
         x = x[..., : len(self.order), :] if self._in_order else x.index_select(-2, self.order)
         parts = x.split([len(group) for group in self.groups], -2)
         return torch.cat(
             [conv(part) for conv, part in zip(self.convolutions, parts, strict=True)], -2
         )
+
+    def _can_fuse(self, x: Tensor) -> bool:
+        first: Any = self.convolutions[0]
+        return (
+            backend_for(x.device) != "reference"
+            and x.ndim == 3
+            and x.dtype in (torch.float32, torch.float64)
+            and (x.dtype, x.device) == (first.weight.dtype, first.weight.device)
+            and (first.groups, first.padding_mode, type(first.padding)) == (1, "zeros", tuple)
+            and x.shape[2] + 2 * first.padding[0] > first.dilation[0] * (first.kernel_size[0] - 1)
+            and all(is_stock(conv, nn.Conv1d) for conv in self.convolutions)
+        )
+
+    def _fused(self, x: Tensor) -> Tensor:
+        convs: list[Any] = list(self.convolutions)
+        weight = torch.cat([conv.weight.flatten() for conv in convs])
+        bias = None if convs[0].bias is None else torch.cat([conv.bias for conv in convs])
+        geometry = (*convs[0].kernel_size, *convs[0].stride, *convs[0].padding, *convs[0].dilation)
+        return group_convolution(x, weight, bias, self.order, self.table, self._outputs, *geometry, self._widest)
 
 
 class GroupStem(nn.Sequential):

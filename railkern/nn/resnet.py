@@ -2,7 +2,20 @@
 
 from torch import Tensor, nn
 
+from railkern.nn.fusion import convolve, convolve_and_normalize
 from railkern.ops.arguments import check_count
+
+
+class NormalizedConv(nn.Module):
+    """``relu(norm(conv(x)) + residual)``, keeping the length but for the stride."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int, stride: int) -> None:
+        super().__init__()
+        self.conv = nn.Conv1d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
+        self.norm = nn.BatchNorm1d(outputs)
+
+    def forward(self, x: Tensor, residual: Tensor | None = None, relu: bool = True) -> Tensor:
+        return convolve_and_normalize(self.conv, self.norm, x, residual, relu)
 
 
 class ResidualBlock(nn.Module):
@@ -10,18 +23,17 @@ class ResidualBlock(nn.Module):
 
     def __init__(self, in_channels: int, out_channels: int, stride: int) -> None:
         super().__init__()
-        self.branch = nn.Sequential(
-            *_normalized_conv(in_channels, out_channels, 3, stride),
-            nn.ReLU(inplace=True),
-            *_normalized_conv(out_channels, out_channels, 3, 1),
-            nn.ReLU(inplace=True),
-            *_normalized_conv(out_channels, out_channels, 3, 1),
+        self.branch = nn.ModuleList(
+            NormalizedConv(inputs, out_channels, 3, step)
+            for inputs, step in [(in_channels, stride), (out_channels, 1), (out_channels, 1)]
         )
-        self.shortcut = nn.Sequential(*_normalized_conv(in_channels, out_channels, 1, stride))
+        self.shortcut = NormalizedConv(in_channels, out_channels, 1, stride)
 
     def forward(self, x: Tensor, drop_branch: bool = False) -> Tensor:
-        y: Tensor = self.shortcut(x) if drop_branch else self.shortcut(x) + self.branch(x)
-        return y.relu()
+        if drop_branch:
+            return self.shortcut(x)
+        first, second, third = self.branch
+        return third(second(first(x)), self.shortcut(x, relu=False))
 
 
 class ResNet12(nn.Module):
@@ -34,7 +46,7 @@ class ResNet12(nn.Module):
         super().__init__()
         self.in_channels = check_count("in_channels", in_channels, low=1)
         self.out_channels = 8 * check_count("width", width, low=1)
-        self.stem = nn.Sequential(nn.Conv1d(in_channels, width, 2, padding=1), nn.MaxPool1d(2))
+        self.stem = nn.Conv1d(in_channels, width, 2, padding=1)
         self.blocks = nn.Sequential(
             ResidualBlock(width, width, stride=1),
             ResidualBlock(width, 2 * width, stride=2),
@@ -46,15 +58,11 @@ class ResNet12(nn.Module):
         """With ``drop_last``, the last block keeps only its shortcut."""
         if x.ndim != 3 or x.shape[1] != self.in_channels:
             raise ValueError(f"x must have shape (B, {self.in_channels}, L), got {tuple(x.shape)}")
-        features: Tensor = self.last_block(self.blocks(self.stem(x)), drop_last)
-        return features
+        # Pooling in two dimensions keeps a channels-last layout, which the one-dimensional op drops.
+        pooled = nn.functional.max_pool2d(convolve(self.stem, x).unsqueeze(2), (1, 2)).squeeze(2)
+        return self.last_block(self.blocks(pooled), drop_last)
 
     @staticmethod
     def features(width: int, length: int) -> int:
         """The size of one flattened feature map, for inputs of this length."""
         return 8 * width * -(-length // 16)
-
-
-def _normalized_conv(inputs: int, outputs: int, kernel: int, stride: int) -> list[nn.Module]:
-    conv = nn.Conv1d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
-    return [conv, nn.BatchNorm1d(outputs)]

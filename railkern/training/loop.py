@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from railkern.training.checkpoint import Checkpoint
+from railkern.training.ranks import averaged_over_ranks, rank_and_size
 from railkern.training.seeding import seeded
 
 CHECKPOINT_SECONDS = 3.0
@@ -29,7 +30,8 @@ def optimise(
     """Minimise a loss with AdamW on a one-cycle schedule.
 
     Each step's randomness depends on the seed and its number alone, so a resumed run ends with
-    the weights that an unbroken one would have.
+    the weights that an unbroken one would have. In a process group the ranks share the steps, each
+    with its own randomness, and the first writes the checkpoint.
 
     Args:
         module: Holds every parameter and buffer that training changes.
@@ -37,6 +39,9 @@ def optimise(
         identity: What defines this run. A checkpoint from any other is refused.
         checkpoint: Where progress is kept, and resumed from. The caller removes it.
     """
+    rank, ranks = rank_and_size()
+    steps, progress = -(-steps // ranks), progress and rank == 0
+    identity = identity | {"ranks": ranks}
     optimiser = torch.optim.AdamW(module.parameters(), learning_rate, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, learning_rate, steps)
     store = Checkpoint(checkpoint, identity, module, optimiser) if checkpoint else None
@@ -47,13 +52,14 @@ def optimise(
         )
 
     module.train()
+    next_loss = averaged_over_ranks(module, next_loss)
     saved_at, recent = time.monotonic(), []
     title = "resuming" if done else "training"
     with tqdm(
         desc=title, total=steps, initial=done, unit="step", disable=not progress, mininterval=0.5
     ) as bar:
         for step in range(done, steps):
-            with seeded(seed, step + 1):
+            with seeded(seed, step + 1, rank):
                 loss = next_loss()
             optimiser.zero_grad()
             loss.backward()
@@ -67,7 +73,7 @@ def optimise(
             if not all(weight.isfinite().all() for weight in module.parameters()):
                 raise FloatingPointError(f"training diverged by step {step + 1}: loss {mean_loss}")
             bar.set_postfix(loss=f"{mean_loss:.3f}")
-            if store:
+            if store and rank == 0:
                 store.save(step + 1)
             saved_at, recent = time.monotonic(), []
     module.eval()

@@ -100,6 +100,20 @@ def test_info_names_the_back_end(railkern):
 
 
 def test_importing_the_package_loads_only_the_ops():
-    code = "import railkern, sys, torch; torch.ops.railkern.synchrony; print(*sys.modules)"
+    code = "import torch, railkern, sys; torch.ops.railkern.synchrony; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"scipy", "matplotlib", "pooch", "safetensors", "railkern.cli"} & set(loaded)
+
+
+@pytest.mark.slow
+def test_help_needs_no_torch_and_the_ops_load_on_first_use():
+    code = """
+import contextlib, sys, railkern.cli
+with contextlib.suppress(SystemExit):
+    railkern.cli.main(["--help"])
+assert "torch" not in sys.modules
+import torch
+torch.compile(lambda x: railkern.synchrony(x), fullgraph=True, backend="eager")(torch.randn(2, 9))
+assert all(hasattr(railkern, name) for name in railkern.__all__)
+"""
+    assert "diagnose" in subprocess.check_output([sys.executable, "-c", code], text=True)

@@ -1,7 +1,11 @@
+import copy
+import random
+
 import pytest
 import torch
 from torch import nn
 
+import railkern
 from railkern.models import SPIMCL
 from railkern.nn import Correlation, GroupStem, ResNet12, UnevenGroupConv1d, Whiten
 from railkern.nn.grouped import share_filters
@@ -29,6 +33,31 @@ def test_equals_a_dense_convolution_with_a_masked_weight():
 def test_bad_groups(groups, filters, message):
     with pytest.raises(ValueError, match=message):
         UnevenGroupConv1d(groups, filters, 3)(torch.ones(1, 3, 8))
+
+
+@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.sampled(3)
+def test_any_groups_and_geometry(device, seed):
+    rng, channels = random.Random(seed), random.Random(seed).randint(3, 40)
+    used, cut = rng.sample(range(channels), rng.randint(2, channels)), rng.randint(1, 2)
+    groups = [group for group in (used[:cut], used[cut::2], used[cut + 1 :: 2]) if group]
+    geometry = {"stride": rng.randint(1, 3), "padding": rng.randint(0, 9), "dilation": rng.randint(1, 2)}
+    layer = UnevenGroupConv1d(groups, [rng.randint(1, 20) for _ in groups], rng.randint(1, 7), bias=seed % 2 == 0, **geometry)
+    x = torch.randn(rng.choice([0, 1, 3]), rng.randint(13, 90), channels).mT
+
+    def results(layer, x):
+        y = layer(x.requires_grad_())
+        return [y, *torch.autograd.grad(y.sin().sum(), [x, *layer.parameters()])]
+
+    with railkern.backend("reference"):
+        expected = results(copy.deepcopy(layer).double(), x.double())
+    for actual, exact in zip(results(layer.to(device), x.to(device)), expected, strict=True):
+        torch.testing.assert_close(actual.cpu().double(), exact, rtol=1e-4, atol=1e-4)
+
+
+def test_second_derivatives():
+    layer, x = UnevenGroupConv1d([[2], [0, 1]], [2, 1], 3).double(), torch.randn(2, 3, 6).double()
+    assert torch.autograd.gradgradcheck(lambda x: layer(x).square(), x.requires_grad_())
 
 
 def test_filters_follow_the_groups_sizes():
