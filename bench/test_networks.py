@@ -28,12 +28,17 @@ def our_model():
     [
         *itertools.product(["float32, against plain"], ["railkern", "plain"]),
         *itertools.product(["bfloat16, against plain float32"], ["railkern", "plain"]),
-        *itertools.product(["bfloat16, against the best"], ["railkern", "channels-last", "compiled"]),
+        *itertools.product(
+            ["bfloat16, against the best"], ["railkern", "channels-last", "compiled"]
+        ),
     ],
 )
 def test_training_step(race, race_of, contender, monkeypatch):
     """Both paths, forward and backward, and AdamW. The last block is never dropped."""
-    x, is_rounded = torch.randn(75, 58, 243), race_of.startswith("bfloat16") and contender != "plain"
+    x, is_rounded = (
+        torch.randn(75, 58, 243),
+        race_of.startswith("bfloat16") and contender != "plain",
+    )
     if contender == "railkern":
         monkeypatch.setattr("railkern.models.spi_mcl.DROP_RATE", 0)
         model = our_model()
@@ -69,7 +74,9 @@ def test_one_window(race, contender):
 @torch.no_grad()
 def test_evaluating_1000_episodes(race, benchmark, contender):
     """Ten classes of 500 windows, at 5 shots. The loop is timed on one episode, times 1000."""
-    recordings = [Recording(torch.randn(58, 500 * 243), 243.0, numbered(58), str(k)) for k in range(10)]
+    recordings = [
+        Recording(torch.randn(58, 500 * 243), 243.0, numbered(58), str(k)) for k in range(10)
+    ]
     windows = Windows(recordings, 243)
     if contender == "railkern":
         model = our_model()
@@ -77,7 +84,10 @@ def test_evaluating_1000_episodes(race, benchmark, contender):
         return
     weights = tuple(railkern.nn.InstanceScale(512).weights())
     episode = networks.episode(networks.ResNet12(58).eval(), weights, torch_ops.eager)
-    assert race(lambda: episode(windows[torch.randperm(5000)[:75]], LABELS, 10, True)).shape == (50, 5)
+    assert race(lambda: episode(windows[torch.randperm(5000)[:75]], LABELS, 10, True)).shape == (
+        50,
+        5,
+    )
     benchmark.extra_info["repeats"] = 1000
 
 
@@ -86,7 +96,11 @@ def test_evaluating_1000_episodes(race, benchmark, contender):
 def test_group_convolution(race, count, contender):
     groups = random_groups(range(58), count)
     layer = railkern.nn.UnevenGroupConv1d(groups, share_filters(groups, 64), 7, padding=3)
-    x, dense, mask = torch.randn(75, 58, 243), nn.Conv1d(58, 64, 7, padding=3), torch.zeros(64, 58, 1)
+    x, dense, mask = (
+        torch.randn(75, 58, 243),
+        nn.Conv1d(58, 64, 7, padding=3),
+        torch.zeros(64, 58, 1),
+    )
     for inputs, outputs in zip(layer.groups, layer.output_groups, strict=True):
         mask[torch.tensor(outputs)[:, None], inputs] = 1
 
@@ -96,5 +110,7 @@ def test_group_convolution(race, count, contender):
         with railkern.backend("auto" if contender == "railkern" else "reference"):
             return layer(x)
 
-    gradients = race(with_backward(forward, x, *(dense if contender == "masked" else layer).parameters()))
+    gradients = race(
+        with_backward(forward, x, *(dense if contender == "masked" else layer).parameters())
+    )
     assert gradients[0].isfinite().all()

@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-__all__ = ["SoftKMeansResult", "analytic_signal", "backend", "nn", "scaled_distance", "sensor_perturb", "soft_kmeans", "synchrony"]
+__all__ = [
+    "SoftKMeansResult",
+    "analytic_signal",
+    "backend",
+    "nn",
+    "scaled_distance",
+    "sensor_perturb",
+    "soft_kmeans",
+    "synchrony",
+]
 
 # Importing torch takes a second, which `railkern --help` must not wait for. So until torch is
 # loaded, the names wait for their first use.

@@ -16,7 +16,11 @@ class Block(nn.Module):
     def __init__(self, inputs, outputs, stride):
         super().__init__()
         self.branch = nn.Sequential(
-            *unit(inputs, outputs, 3, stride), nn.ReLU(True), *unit(outputs, outputs, 3, 1), nn.ReLU(True), *unit(outputs, outputs, 3, 1)
+            *unit(inputs, outputs, 3, stride),
+            nn.ReLU(True),
+            *unit(outputs, outputs, 3, 1),
+            nn.ReLU(True),
+            *unit(outputs, outputs, 3, 1),
         )
         self.shortcut = nn.Sequential(*unit(inputs, outputs, 1, stride))
 
@@ -28,7 +32,11 @@ class ResNet12(nn.Module):
     def __init__(self, channels, width=64, memory_format=torch.contiguous_format):
         super().__init__()
         stem = [nn.Conv2d(channels, width, (1, 2), padding=(0, 1)), nn.MaxPool2d((1, 2))]
-        blocks = [Block(width, width, 1), Block(width, 2 * width, 2), Block(2 * width, 4 * width, 2)]
+        blocks = [
+            Block(width, width, 1),
+            Block(width, 2 * width, 2),
+            Block(2 * width, 4 * width, 2),
+        ]
         self.first, self.last = nn.Sequential(*stem, *blocks), Block(4 * width, 8 * width, 2)
         self.memory_format = memory_format
         self.to(memory_format=memory_format)

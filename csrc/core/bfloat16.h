@@ -14,7 +14,8 @@ RAILKERN_INLINE V pair_up(V low, V high) {
 // out[i] pairs low[i] with high[i], or with 0 if high is absent. `out` takes whole vectors.
 template <class T>
 RAILKERN_INLINE void pair_rows(const T* low, const T* high, Index length, T* out) {
-  each_vector<T>(length, [=](auto v) { store(out + v.at, pair_up(v(low), high ? v(high) : Vec<T>{})); });
+  each_vector<T>(length,
+                 [=](auto v) { store(out + v.at, pair_up(v(low), high ? v(high) : Vec<T>{})); });
 }
 
 // out[i] pairs row[2 i] with row[2 i + 1].

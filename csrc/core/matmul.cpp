@@ -58,7 +58,8 @@ __attribute__((noinline)) void combine_strip(Coefficients<T> a, Rows<T> b, Matri
   constexpr Index lanes = kLanes<T>;
   Index at = begin;
   for (; at + kTileVectors * lanes <= end; at += kTileVectors * lanes) {
-    combine_tile<R, kTileVectors, Paired>(a, b, out, Whole<T>{at + (kTileVectors - 1) * lanes}, into);
+    combine_tile<R, kTileVectors, Paired>(a, b, out, Whole<T>{at + (kTileVectors - 1) * lanes},
+                                          into);
   }
   each_row_tile<kTileVectors>(
       0, ceil_div(end - at, lanes), [&](Index, auto vectors) RAILKERN_LAMBDA {
@@ -134,7 +135,8 @@ void combine_few_rows(Coefficients<T> a, Rows<T> b, Index length, Matrix<T> out,
   });
 }
 
-void combine_paired_rows(Coefficients<float> a, Rows<float> b, Index length, Matrix<float> out, Into into) {
+void combine_paired_rows(Coefficients<float> a, Rows<float> b, Index length, Matrix<float> out,
+                         Into into) {
   each_row_tile<kTileRows>(0, a.rows, [&](Index i, auto rows) {
     combine_strip<rows(), kVectorBytes == 64>(a.from(i, 0), b, out.from(i), 0, length, into);
   });
@@ -170,7 +172,7 @@ void mirror_upper(Matrix<T> square, Index size) {
 #define RAILKERN_INSTANTIATE(T)                                                      \
   template void dot_rows(Rows<T>, Rows<T>, Index, Matrix<T>, int, Pairs);            \
   template void combine_rows(Coefficients<T>, Rows<T>, Index, Matrix<T>, int, Into); \
-  template void combine_few_rows(Coefficients<T>, Rows<T>, Index, Matrix<T>, Into); \
+  template void combine_few_rows(Coefficients<T>, Rows<T>, Index, Matrix<T>, Into);  \
   template void transpose_matrix(Rows<T>, Index, Matrix<T>);                         \
   template void mirror_upper(Matrix<T>, Index);
 RAILKERN_INSTANTIATE(float)

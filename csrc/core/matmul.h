@@ -40,10 +40,12 @@ void combine_rows(Coefficients<T> a, Rows<T> b, Index length, Matrix<T> out, int
 
 // The same with no blocking, for a b that fits the first-level cache.
 template <class T>
-void combine_few_rows(Coefficients<T> a, Rows<T> b, Index length, Matrix<T> out, Into into = Into::kReplace);
+void combine_few_rows(Coefficients<T> a, Rows<T> b, Index length, Matrix<T> out,
+                      Into into = Into::kReplace);
 
 // The same again, where each float holds a pair of bfloat16 values. See bfloat16.h.
-void combine_paired_rows(Coefficients<float> a, Rows<float> b, Index length, Matrix<float> out, Into into);
+void combine_paired_rows(Coefficients<float> a, Rows<float> b, Index length, Matrix<float> out,
+                         Into into);
 
 // out[j][i] = in[i][j]
 template <class T>

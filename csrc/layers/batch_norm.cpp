@@ -41,7 +41,8 @@ class Normaliser {
       return self.in.relu ? (self.before_relu(at, v) > 0 ? v(d_y + at) : V{}) : v(d_y + at);
     };
     const T *x = in_.x, *mean = mean_, *gain = gain_;
-    sum_rows(d_bias, d_weight, [=](Index at, auto v) { return std::pair{passed(at, v), v(x + at) - v(mean)}; });
+    sum_rows(d_bias, d_weight,
+             [=](Index at, auto v) { return std::pair{passed(at, v), v(x + at) - v(mean)}; });
 
     // Given statistics do not move with x.
     const T share = in_.mean ? 0 : T(1) / in_.rows;
@@ -76,7 +77,8 @@ class Normaliser {
   void measure() {
     const Index sample = std::min<Index>(in_.rows, 16), skip = in_.rows / sample * in_.channels;
     mean_.fill(0);
-    for (Index r = 0; r < sample; ++r) add_scaled<T>(mean_, T(1) / sample, in_.x + r * skip, in_.channels);
+    for (Index r = 0; r < sample; ++r)
+      add_scaled<T>(mean_, T(1) / sample, in_.x + r * skip, in_.channels);
     const Buffer<T> rest(in_.channels);
     sum_rows(rest, variance_, [x = in_.x, rough = mean_.data()](Index at, auto v) {
       return std::pair{v(x + at) - v(rough), v(x + at) - v(rough)};
@@ -92,7 +94,8 @@ class Normaliser {
   void each_position(auto body) const {
     parallel_ranges(in_.rows, threads_, [&, channels = in_.channels](Index begin, Index end) {
       const auto local = body;
-      for (Index r = begin; r < end; ++r) each_vector<T>(channels, [&](auto v) { local(r * channels, v); });
+      for (Index r = begin; r < end; ++r)
+        each_vector<T>(channels, [&](auto v) { local(r * channels, v); });
     });
   }
 
@@ -119,7 +122,8 @@ class Normaliser {
     });
     std::fill_n(of_a, channels, 0);
     std::fill_n(of_products, channels, 0);
-    for (Index row = 0; row < 2 * blocks; ++row) add_scaled<T>(row % 2 ? of_products : of_a, 1, partial[row], channels);
+    for (Index row = 0; row < 2 * blocks; ++row)
+      add_scaled<T>(row % 2 ? of_products : of_a, 1, partial[row], channels);
   }
 
   const BatchNorm<T> in_;
@@ -135,13 +139,16 @@ void batch_norm(BatchNorm<T> in, T* y, T* mean, T* variance, int threads) {
 }
 
 template <class T>
-void batch_norm_backward(BatchNorm<T> in, const T* d_y, T* d_x, T* d_weight, T* d_bias, T* d_residual, int threads) {
+void batch_norm_backward(BatchNorm<T> in, const T* d_y, T* d_x, T* d_weight, T* d_bias,
+                         T* d_residual, int threads) {
   Normaliser<T>(in, threads).backward(d_y, d_x, d_weight, d_bias, d_residual);
 }
 
 template void batch_norm(BatchNorm<float>, float*, float*, float*, int);
 template void batch_norm(BatchNorm<double>, double*, double*, double*, int);
-template void batch_norm_backward(BatchNorm<float>, const float*, float*, float*, float*, float*, int);
-template void batch_norm_backward(BatchNorm<double>, const double*, double*, double*, double*, double*, int);
+template void batch_norm_backward(BatchNorm<float>, const float*, float*, float*, float*, float*,
+                                  int);
+template void batch_norm_backward(BatchNorm<double>, const double*, double*, double*, double*,
+                                  double*, int);
 
 }  // namespace railkern

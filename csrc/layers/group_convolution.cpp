@@ -40,7 +40,8 @@ class Unfolded {
  private:
   static Index most_inputs(const GroupConvolution& shape) {
     Index most = 0;
-    for (Index g = 0; g < shape.group_count; ++g) most = std::max<Index>(most, shape.groups[g].inputs);
+    for (Index g = 0; g < shape.group_count; ++g)
+      most = std::max<Index>(most, shape.groups[g].inputs);
     return most;
   }
 
@@ -49,7 +50,8 @@ class Unfolded {
     for (Index tap = 0; tap < shape_.taps; ++tap) {
       const auto [begin, count, source] = reach_[tap];
       for (Index c = 0; c < group.inputs; ++c) {
-        body(sample + shape_.order[group.first_input + c] * shape_.length + source, rows[c * shape_.taps + tap] + begin, count);
+        body(sample + shape_.order[group.first_input + c] * shape_.length + source,
+             rows[c * shape_.taps + tap] + begin, count);
       }
     }
   }
@@ -69,7 +71,8 @@ int threads_of(const GroupConvolution& shape, int threads) {
 }  // namespace
 
 template <class T>
-void group_convolution(GroupConvolution shape, const T* x, const T* weight, const T* bias, T* y, int threads) {
+void group_convolution(GroupConvolution shape, const T* x, const T* weight, const T* bias, T* y,
+                       int threads) {
   const Index length = shape.y_length();
   parallel_ranges(shape.batch, threads_of(shape, threads), [&](Index begin, Index end) {
     Unfolded<T> unfolded(shape);
@@ -78,7 +81,8 @@ void group_convolution(GroupConvolution shape, const T* x, const T* weight, cons
       for (const Group& group : std::span(shape.groups, shape.group_count)) {
         const Index depth = group.inputs * shape.taps;
         unfolded.gather(group, x + b * shape.channels * shape.length);
-        combine_rows<T>({weight + group.first_weight, group.outputs, depth, 1}, {unfolded.rows, depth}, length, out.from(group.first_output), 1);
+        combine_rows<T>({weight + group.first_weight, group.outputs, depth, 1},
+                        {unfolded.rows, depth}, length, out.from(group.first_output), 1);
         for (Index o = group.first_output; bias && o < group.first_output + group.outputs; ++o) {
           each_vector<T>(length, [&](auto v) { v.add(out[o], splat(bias[o])); });
         }
@@ -88,9 +92,11 @@ void group_convolution(GroupConvolution shape, const T* x, const T* weight, cons
 }
 
 template <class T>
-void group_convolution_backward(GroupConvolution shape, const T* x, const T* weight, const T* d_y, T* d_x, T* d_weight, T* d_bias, int threads) {
+void group_convolution_backward(GroupConvolution shape, const T* x, const T* weight, const T* d_y,
+                                T* d_x, T* d_weight, T* d_bias, int threads) {
   // Sums over the batch are made in fixed chunks, so that they ignore the thread count.
-  const Index length = shape.y_length(), chunks = std::min<Index>(shape.batch, 16), size = shape.channels * shape.length;
+  const Index length = shape.y_length(), chunks = std::min<Index>(shape.batch, 16),
+              size = shape.channels * shape.length;
   Grid<T> sums(chunks, shape.weights + shape.outputs);
   sums.fill(0);
   parallel_ranges(chunks, threads_of(shape, threads), [&](Index begin, Index end) {
@@ -104,12 +110,15 @@ void group_convolution_backward(GroupConvolution shape, const T* x, const T* wei
           const Index depth = group.inputs * shape.taps;
           const Rows<T> d_rows{d_out.from(group.first_output), group.outputs};
           unfolded.gather(group, x + b * size);
-          dot_rows<T>(d_rows, {unfolded.rows, depth}, length, {of_sample + group.first_weight, depth}, 1);
-          combine_rows<T>({weight + group.first_weight, depth, 1, depth}, d_rows, length, d_unfolded.rows, 1);
+          dot_rows<T>(d_rows, {unfolded.rows, depth}, length,
+                      {of_sample + group.first_weight, depth}, 1);
+          combine_rows<T>({weight + group.first_weight, depth, 1, depth}, d_rows, length,
+                          d_unfolded.rows, 1);
           d_unfolded.scatter_add(group, d_x + b * size);
         }
         add_scaled<T>(sums[chunk], 1, of_sample, shape.weights);
-        for (Index o = 0; d_bias && o < shape.outputs; ++o) sums[chunk][shape.weights + o] += sum_of(d_out[o], length);
+        for (Index o = 0; d_bias && o < shape.outputs; ++o)
+          sums[chunk][shape.weights + o] += sum_of(d_out[o], length);
       }
     }
   });
@@ -121,9 +130,13 @@ void group_convolution_backward(GroupConvolution shape, const T* x, const T* wei
   }
 }
 
-template void group_convolution(GroupConvolution, const float*, const float*, const float*, float*, int);
-template void group_convolution(GroupConvolution, const double*, const double*, const double*, double*, int);
-template void group_convolution_backward(GroupConvolution, const float*, const float*, const float*, float*, float*, float*, int);
-template void group_convolution_backward(GroupConvolution, const double*, const double*, const double*, double*, double*, double*, int);
+template void group_convolution(GroupConvolution, const float*, const float*, const float*, float*,
+                                int);
+template void group_convolution(GroupConvolution, const double*, const double*, const double*,
+                                double*, int);
+template void group_convolution_backward(GroupConvolution, const float*, const float*, const float*,
+                                         float*, float*, float*, int);
+template void group_convolution_backward(GroupConvolution, const double*, const double*,
+                                         const double*, double*, double*, double*, int);
 
 }  // namespace railkern

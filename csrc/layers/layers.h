@@ -5,19 +5,23 @@
 
 namespace railkern {
 
-// x is (batch, length, inputs), the weight (outputs, inputs, taps), and y (batch, y_length, outputs).
+// x is (batch, length, inputs), the weight (outputs, inputs, taps), and y (batch, y_length,
+// outputs).
 struct Convolution {
   Index batch, length, inputs, outputs, taps, stride, padding;
   bool in_bfloat16;  // products may round their operands, where the processor gains by it
 
   Index y_length() const { return (length + 2 * padding - taps) / stride + 1; }
-  bool is_supported() const { return taps == 1 || (taps == 2 && stride == 1) || (taps == 3 && stride <= 2); }
+  bool is_supported() const {
+    return taps == 1 || (taps == 2 && stride == 1) || (taps == 3 && stride <= 2);
+  }
 };
 
 template <class T>
 void convolution(Convolution shape, const T* x, const T* weight, T* y, int threads);
 template <class T>
-void convolution_backward(Convolution shape, const T* x, const T* weight, const T* d_y, T* d_x, T* d_weight, int threads);
+void convolution_backward(Convolution shape, const T* x, const T* weight, const T* d_y, T* d_x,
+                          T* d_weight, int threads);
 
 // y = relu(weight * (x - mean) / sqrt(variance + eps) + bias + residual), on (rows, channels).
 // Without given statistics, it takes those of x.
@@ -33,7 +37,8 @@ struct BatchNorm {
 template <class T>
 void batch_norm(BatchNorm<T> in, T* y, T* mean, T* variance, int threads);
 template <class T>
-void batch_norm_backward(BatchNorm<T> in, const T* d_y, T* d_x, T* d_weight, T* d_bias, T* d_residual, int threads);
+void batch_norm_backward(BatchNorm<T> in, const T* d_y, T* d_x, T* d_weight, T* d_bias,
+                         T* d_residual, int threads);
 
 // One row of the table in railkern/ops/group_convolution.
 struct Group {
@@ -50,8 +55,10 @@ struct GroupConvolution {
 };
 
 template <class T>
-void group_convolution(GroupConvolution shape, const T* x, const T* weight, const T* bias, T* y, int threads);
+void group_convolution(GroupConvolution shape, const T* x, const T* weight, const T* bias, T* y,
+                       int threads);
 template <class T>
-void group_convolution_backward(GroupConvolution shape, const T* x, const T* weight, const T* d_y, T* d_x, T* d_weight, T* d_bias, int threads);
+void group_convolution_backward(GroupConvolution shape, const T* x, const T* weight, const T* d_y,
+                                T* d_x, T* d_weight, T* d_bias, int threads);
 
 }  // namespace railkern

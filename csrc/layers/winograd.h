@@ -13,7 +13,8 @@ namespace railkern {
 template <class T>
 struct Scheme {
   Index products, window, tile;
-  std::vector<T> of_inputs, of_taps, from_products;  // (products, window), (products, taps), (tile, products)
+  std::vector<T> of_inputs, of_taps,
+      from_products;  // (products, window), (products, taps), (tile, products)
 };
 
 template <class T>

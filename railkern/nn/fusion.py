@@ -44,7 +44,9 @@ def normalize(norm: Any, x: Tensor, residual: Tensor | None = None, relu: bool =
     return y.mT
 
 
-def convolve_and_normalize(conv: nn.Conv1d, norm: nn.BatchNorm1d, x: Tensor, residual: Tensor | None, relu: bool) -> Tensor:
+def convolve_and_normalize(
+    conv: nn.Conv1d, norm: nn.BatchNorm1d, x: Tensor, residual: Tensor | None, relu: bool
+) -> Tensor:
     """The two above in turn: for inference, as one call that makes one tensor."""
     is_inference = not (norm.training or torch.is_grad_enabled()) and _is_usual_norm(norm)
     if is_inference and conv.bias is None and (arguments := _convolution_arguments(conv, x)):
@@ -58,20 +60,35 @@ def _suits_kernels(x: Tensor, weight: Tensor) -> bool:
 
 
 def _convolution_arguments(conv: nn.Conv1d, x: Tensor) -> tuple[Any, ...] | None:
-    if not is_stock(conv, nn.Conv1d) or (conv.groups, conv.dilation, conv.padding_mode) != (1, (1,), "zeros"):
+    if not is_stock(conv, nn.Conv1d) or (conv.groups, conv.dilation, conv.padding_mode) != (
+        1,
+        (1,),
+        "zeros",
+    ):
         return None
     weight, stride, padding = conv.weight, conv.stride[0], conv.padding[0]
-    if not ((conv.kernel_size[0], stride) in SUPPORTED and isinstance(padding, int) and _suits_kernels(x, weight)):
+    if not (
+        (conv.kernel_size[0], stride) in SUPPORTED
+        and isinstance(padding, int)
+        and _suits_kernels(x, weight)
+    ):
         return None
     rounded = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
     return x.mT.contiguous(), weight, stride, padding, rounded
 
 
 def _is_usual_norm(norm: nn.BatchNorm1d) -> bool:
-    return is_stock(norm, nn.BatchNorm1d) and norm.affine and norm.track_running_stats and norm.momentum is not None
+    return (
+        is_stock(norm, nn.BatchNorm1d)
+        and norm.affine
+        and norm.track_running_stats
+        and norm.momentum is not None
+    )
 
 
-def _norm_arguments(norm: nn.BatchNorm1d, dtype: torch.dtype, residual: Tensor | None, relu: bool) -> tuple[Any, ...]:
+def _norm_arguments(
+    norm: nn.BatchNorm1d, dtype: torch.dtype, residual: Tensor | None, relu: bool
+) -> tuple[Any, ...]:
     given = (None, None) if norm.training else (norm.running_mean, norm.running_var)
     addend = None if residual is None else residual.to(dtype).mT
     return norm.weight, norm.bias, addend, *given, norm.eps, relu

@@ -100,7 +100,9 @@ class UnevenGroupConv1d(nn.Module):
         weight = torch.cat([conv.weight.flatten() for conv in convs])
         bias = None if convs[0].bias is None else torch.cat([conv.bias for conv in convs])
         geometry = (*convs[0].kernel_size, *convs[0].stride, *convs[0].padding, *convs[0].dilation)
-        return group_convolution(x, weight, bias, self.order, self.table, self._outputs, *geometry, self._widest)
+        return group_convolution(
+            x, weight, bias, self.order, self.table, self._outputs, *geometry, self._widest
+        )
 
 
 class GroupStem(nn.Sequential):

@@ -58,7 +58,7 @@ class ResNet12(nn.Module):
         """With ``drop_last``, the last block keeps only its shortcut."""
         if x.ndim != 3 or x.shape[1] != self.in_channels:
             raise ValueError(f"x must have shape (B, {self.in_channels}, L), got {tuple(x.shape)}")
-        # Pooling in two dimensions keeps a channels-last layout, which the one-dimensional op drops.
+        # max_pool2d keeps a channels-last layout, which max_pool1d drops.
         pooled = nn.functional.max_pool2d(convolve(self.stem, x).unsqueeze(2), (1, 2)).squeeze(2)
         return self.last_block(self.blocks(pooled), drop_last)
 

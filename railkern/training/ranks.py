@@ -44,4 +44,6 @@ def averaged_over_ranks(module: nn.Module, next_loss: Callable[[], Tensor]) -> C
     if rank_and_size()[1] == 1:
         return next_loss
     # A dropped block leaves its parameters unused on that rank.
-    return nn.parallel.DistributedDataParallel(_Loss(module, next_loss), find_unused_parameters=True)
+    return nn.parallel.DistributedDataParallel(
+        _Loss(module, next_loss), find_unused_parameters=True
+    )

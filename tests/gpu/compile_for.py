@@ -58,7 +58,13 @@ MAIN = {name: partial(signal_op, op, 75, 58, 243) for name, op in SIGNAL_OPS.ite
     "scaled_distance": partial(distances, 50, 5),
     "many distances": partial(distances, 1000, 1000),
     "soft_kmeans": kmeans,
-    "groups": partial(signal_op, railkern.nn.UnevenGroupConv1d([range(40), range(40, 58)], [44, 20], 7, padding=3), 75, 58, 243),
+    "groups": partial(
+        signal_op,
+        railkern.nn.UnevenGroupConv1d([range(40), range(40, 58)], [44, 20], 7, padding=3),
+        75,
+        58,
+        243,
+    ),
     "instance": partial(kmeans, railkern.nn.InstanceScale, paths=2, steps=1),
     "pair": partial(kmeans, railkern.nn.PairScale, paths=2, steps=1),
 }

@@ -32,8 +32,12 @@ def check(module, run, *inputs, tolerance):
 def random_convolution(seed, dtype):
     rng, (taps, stride) = random.Random(seed), sorted(SUPPORTED)[seed % 5]
     inputs, outputs = (rng.choice([1, 7, 16, 70, 150]) for _ in range(2))
-    conv = nn.Conv1d(inputs, outputs, taps, stride, rng.randint(0, 3), bias=seed % 3 == 0, dtype=dtype)
-    return conv, torch.randn(rng.choice([1, 2, 9]), inputs, rng.choice([3, 4, 17, 122, 401]), dtype=dtype)
+    conv = nn.Conv1d(
+        inputs, outputs, taps, stride, rng.randint(0, 3), bias=seed % 3 == 0, dtype=dtype
+    )
+    return conv, torch.randn(
+        rng.choice([1, 2, 9]), inputs, rng.choice([3, 4, 17, 122, 401]), dtype=dtype
+    )
 
 
 @pytest.mark.parametrize("seed", range(50))
@@ -55,9 +59,16 @@ def test_batch_norm(seed):
     norm = nn.BatchNorm1d(rng.choice([1, 5, 16, 70]), dtype=dtype).train(seed % 3 > 0)
     for tensor in (norm.weight, norm.bias, norm.running_mean):
         nn.init.normal_(tensor)
-    x, residual = torch.randn(2, rng.randint(1, 5), norm.num_features, rng.choice([3, 16, 99]), dtype=dtype)
+    x, residual = torch.randn(
+        2, rng.randint(1, 5), norm.num_features, rng.choice([3, 16, 99]), dtype=dtype
+    )
     inputs, relu = [x + rng.choice([0, 30]), residual][: rng.randint(1, 2)], rng.random() < 0.7
-    check(norm, lambda *args: normalize(*args, relu=relu), *inputs, tolerance=1e-10 if seed % 2 else 1e-4)
+    check(
+        norm,
+        lambda *args: normalize(*args, relu=relu),
+        *inputs,
+        tolerance=1e-10 if seed % 2 else 1e-4,
+    )
 
 
 @pytest.mark.parametrize("training", [False, True])

@@ -41,8 +41,18 @@ def test_any_groups_and_geometry(device, seed):
     rng, channels = random.Random(seed), random.Random(seed).randint(3, 40)
     used, cut = rng.sample(range(channels), rng.randint(2, channels)), rng.randint(1, 2)
     groups = [group for group in (used[:cut], used[cut::2], used[cut + 1 :: 2]) if group]
-    geometry = {"stride": rng.randint(1, 3), "padding": rng.randint(0, 9), "dilation": rng.randint(1, 2)}
-    layer = UnevenGroupConv1d(groups, [rng.randint(1, 20) for _ in groups], rng.randint(1, 7), bias=seed % 2 == 0, **geometry)
+    geometry = {
+        "stride": rng.randint(1, 3),
+        "padding": rng.randint(0, 9),
+        "dilation": rng.randint(1, 2),
+    }
+    layer = UnevenGroupConv1d(
+        groups,
+        [rng.randint(1, 20) for _ in groups],
+        rng.randint(1, 7),
+        bias=seed % 2 == 0,
+        **geometry,
+    )
     x = torch.randn(rng.choice([0, 1, 3]), rng.randint(13, 90), channels).mT
 
     def results(layer, x):

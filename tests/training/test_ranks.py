@@ -22,7 +22,8 @@ def nll_loss(*args, real=episodic.nll_loss):
     return losses[-1]
 def train(*args, real=command.train, **kwargs):
     model = real(*args, **kwargs)
-    print(len(losses), float(losses[-1].detach()), sum(float(w.detach().sum()) for w in model.network.parameters()))
+    weights = sum(float(w.detach().sum()) for w in model.network.parameters())
+    print(len(losses), float(losses[-1].detach()), weights)
     return model
 episodic.nll_loss, command.train = nll_loss, train
 sys.exit(railkern.cli.main())
@@ -37,7 +38,12 @@ def start(folder, out):
     command = [sys.executable, "-c", RANK, "train", folder, "--out", out, "--device", "cpu"]
     command += ["--episodes", "80", "--width", "2", "--window", "64"]
     return [
-        subprocess.Popen(command, env=shared | {"RANK": rank, "LOCAL_RANK": rank}, stdout=subprocess.PIPE, text=True)
+        subprocess.Popen(
+            command,
+            env=shared | {"RANK": rank, "LOCAL_RANK": rank},
+            stdout=subprocess.PIPE,
+            text=True,
+        )
         for rank in "01"
     ]
 
@@ -64,5 +70,7 @@ def test_ranks_share_episodes_and_resume_after_a_kill(tmp_path):
         rank.kill()
         rank.communicate()
     assert int(finish(start(data, tmp_path / "broken"))[0][0]) < 40
-    whole, resumed = (TrainedModel.load(tmp_path / name).network.state_dict() for name in ("whole", "broken"))
+    whole, resumed = (
+        TrainedModel.load(tmp_path / name).network.state_dict() for name in ("whole", "broken")
+    )
     torch.testing.assert_close(resumed, whole, rtol=0, atol=0)

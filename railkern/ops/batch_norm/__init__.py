@@ -8,7 +8,14 @@ from railkern.ops.native import kernels
 
 
 def _reference(
-    x: Tensor, weight: Tensor, bias: Tensor, residual: Tensor | None, mean: Tensor | None, variance: Tensor | None, eps: float, relu: bool
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    residual: Tensor | None,
+    mean: Tensor | None,
+    variance: Tensor | None,
+    eps: float,
+    relu: bool,
 ) -> list[Tensor]:
     if mean is None or variance is None:
         variance, mean = torch.var_mean(x.flatten(0, -2), 0, correction=0)
@@ -25,6 +32,10 @@ batch_norm = FusedOp(
     "float eps, bool relu",
     "Tensor[]",
     reference=_reference,
-    allocate=lambda x, weight, *_: [x.new_empty(*x.shape), torch.empty_like(weight), torch.empty_like(weight)],
+    allocate=lambda x, weight, *_: [
+        x.new_empty(*x.shape),
+        torch.empty_like(weight),
+        torch.empty_like(weight),
+    ],
     cpu=Kernels(kernels.batch_norm, kernels.batch_norm_backward),
 )

@@ -20,18 +20,40 @@ def group_table(inputs: Sequence[int], outputs: Sequence[int], taps: int) -> lis
 
 
 def _reference(
-    x: Tensor, weight: Tensor, bias: Tensor | None, order: Tensor, table: Tensor, outputs: int, taps: int, stride: int, padding: int, dilation: int, widest: int
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    order: Tensor,
+    table: Tensor,
+    outputs: int,
+    taps: int,
+    stride: int,
+    padding: int,
+    dilation: int,
+    widest: int,
 ) -> Tensor:
     parts = []
     for first_input, channels, _, filters, first_weight in table.tolist():
-        own = weight.narrow(0, first_weight, filters * channels * taps).view(filters, channels, taps)
+        own = weight.narrow(0, first_weight, filters * channels * taps).view(
+            filters, channels, taps
+        )
         rows = x.index_select(1, order.narrow(0, first_input, channels))
         parts.append(torch.nn.functional.conv1d(rows, own, None, stride, padding, dilation))
     return torch.cat(parts, 1) if bias is None else torch.cat(parts, 1) + bias[:, None]
 
 
 def _allocate(
-    x: Tensor, weight: Tensor, bias: Tensor | None, order: Tensor, table: Tensor, outputs: int, taps: int, stride: int, padding: int, dilation: int, widest: int
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    order: Tensor,
+    table: Tensor,
+    outputs: int,
+    taps: int,
+    stride: int,
+    padding: int,
+    dilation: int,
+    widest: int,
 ) -> Tensor:
     length = (x.shape[2] + 2 * padding - dilation * (taps - 1) - 1) // stride + 1
     return x.new_empty(x.shape[0], outputs, length)

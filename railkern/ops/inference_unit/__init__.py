@@ -10,7 +10,9 @@ from railkern.ops.fused import FusedOp, Kernels
 from railkern.ops.native import kernels
 
 
-def _reference(x: Tensor, weight: Tensor, stride: int, padding: int, rounded: bool, *norm: Any) -> Tensor:
+def _reference(
+    x: Tensor, weight: Tensor, stride: int, padding: int, rounded: bool, *norm: Any
+) -> Tensor:
     return batch_norm(convolution(x, weight, stride, padding, rounded), *norm)[0]
 
 
