@@ -17,8 +17,9 @@ from railkern.ops.inference_unit import inference_unit
 
 def is_stock(module: nn.Module, kind: type[nn.Module]) -> bool:
     """Whether a kernel may stand in for this module: no subclass or hook has changed it."""
-    hooks = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks
-    return type(module) is kind and not hooks
+    forward = module._forward_hooks or module._forward_pre_hooks
+    backward = module._backward_hooks or module._backward_pre_hooks
+    return type(module) is kind and not (forward or backward)
 
 
 def convolve(conv: nn.Conv1d, x: Tensor) -> Tensor:

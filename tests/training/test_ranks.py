@@ -12,7 +12,7 @@ import torch
 from railkern.models import TrainedModel
 from tests.machines import write_folder
 
-# Checkpoints at every step, and each rank reports the sum of its losses and of its final weights.
+# Checkpoints at every step, and each rank reports its steps, last loss and sum of weights.
 RANK = """
 import sys, railkern.cli, railkern.cli.train as command
 from railkern.training import episodic, loop
