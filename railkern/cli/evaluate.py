@@ -87,7 +87,7 @@ def _score_few_shot(args: argparse.Namespace, model: TrainedModel, dataset: Data
     options.tell_about(held.support + (held.query or []))
     options.tell(notes)
 
-    examples = Windows(_conformed(dataset.seen() or support, model), model.window).sample()
+    examples = Windows(_conformed(dataset.seen(), model) or held.support, model.window).sample()
     networks = {"SPI-MCL": model.few_shot, "untrained spectrum": Untrained(examples)}
     if model.config.front_end == "residual":
         networks["untrained residual"] = Untrained(examples, model.config.lags)

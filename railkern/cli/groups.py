@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError(f"--pair takes two channels and needs --plot, got {args.pair}")
     recordings = dataset.labelled("train")
     options.tell_about(recordings)
-    length = dataset.window() if args.window is None else args.window
+    length = options.window(args, dataset)
     if args.pair:
         _draw_pair(recordings[0], args.pair, length, args.plot)
         return

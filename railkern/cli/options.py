@@ -53,6 +53,10 @@ def dataset(args: argparse.Namespace, **folder_options: Any) -> Dataset:
     return DATASETS[args.data]
 
 
+def window(args: argparse.Namespace, data: Dataset) -> int:
+    return data.window() if args.window is None else args.window
+
+
 def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="such as cpu or cuda:1 (a GPU if there is one)")
 

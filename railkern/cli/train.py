@@ -115,7 +115,7 @@ def _spi_mcl(args: argparse.Namespace, dataset: Dataset) -> Plan:
     residual = front_end == "residual"
     if not (args.real_classes or residual):
         recordings = dataset.invent(recordings)
-    windows = Windows(recordings, dataset.window() if args.window is None else args.window)
+    windows = Windows(recordings, options.window(args, dataset))
     config = SPIMCLConfig(
         front_end,
         scale=args.scale,
@@ -140,7 +140,7 @@ def _classifier(args: argparse.Namespace, dataset: Dataset) -> Plan:
         raise ValueError("a classifier trains on every class, so none can be kept from it")
     recordings = dataset.labelled("train")
     options.tell_about(recordings)
-    windows = Windows(recordings, dataset.window() if args.window is None else args.window)
+    windows = Windows(recordings, options.window(args, dataset))
     groups = _groups(args, windows, args.groups)
     lags = LAGS * dataset.is_coupled() if args.lags is None else args.lags
     config = SynchronyConfig(groups, windows.classes, lags=lags, **_given(width=args.width))

@@ -61,15 +61,12 @@ def _suits_kernels(x: Tensor, weight: Tensor) -> bool:
 
 
 def _convolution_arguments(conv: nn.Conv1d, x: Tensor) -> tuple[Any, ...] | None:
-    if not is_stock(conv, nn.Conv1d) or (conv.groups, conv.dilation, conv.padding_mode) != (
-        1,
-        (1,),
-        "zeros",
-    ):
+    if not is_stock(conv, nn.Conv1d):
         return None
     weight, stride, padding = conv.weight, conv.stride[0], conv.padding[0]
     if not (
-        (conv.kernel_size[0], stride) in SUPPORTED
+        (conv.groups, conv.dilation, conv.padding_mode) == (1, (1,), "zeros")
+        and (conv.kernel_size[0], stride) in SUPPORTED
         and isinstance(padding, int)
         and _suits_kernels(x, weight)
     ):

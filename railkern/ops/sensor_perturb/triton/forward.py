@@ -37,6 +37,14 @@ def _mirrored(n: tl.tensor, LENGTH: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
+def _cos_and_sin(table: tl.tensor, LENGTH: tl.constexpr) -> tuple[Matrix, Matrix]:
+    return (
+        matrix_at(table, 0, LENGTH // 2, LENGTH // 2),
+        matrix_at(table, 1, LENGTH // 2, LENGTH // 2),
+    )
+
+
+@triton.jit
 def _transform(
     x: Matrix,
     s: Spectrum,
@@ -46,10 +54,7 @@ def _transform(
     LENGTH: tl.constexpr,
     BINS: tl.constexpr,
 ) -> None:
-    cos, sin = (
-        matrix_at(table, 0, LENGTH // 2, LENGTH // 2),
-        matrix_at(table, 1, LENGTH // 2, LENGTH // 2),
-    )
+    cos, sin = _cos_and_sin(table, LENGTH)
     k = span(0, BINS)
     im = zeros(x, i.shape[0], BINS)
     re = im + centred(x, i, span(0, 1), c)
@@ -70,10 +75,7 @@ def _transform_back(
     LENGTH: tl.constexpr,
     BINS: tl.constexpr,
 ) -> None:
-    cos, sin = (
-        matrix_at(table, 0, LENGTH // 2, LENGTH // 2),
-        matrix_at(table, 1, LENGTH // 2, LENGTH // 2),
-    )
+    cos, sin = _cos_and_sin(table, LENGTH)
     n = span(0, BINS)
     even, odd, first = (
         zeros(out, i.shape[0], BINS),
