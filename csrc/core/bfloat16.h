@@ -2,33 +2,36 @@
 #pragma once
 
 #include "core/loops.h"
+#include "core/memory.h"
 
 namespace railkern {
 
-// T is float wherever these are called; being templates lets callers compile for double too.
-template <class V>
-RAILKERN_INLINE V pair_up(V low, V high) {
-  return V(((Bits<V>(low) + 0x8000) >> 16) | ((Bits<V>(high) + 0x8000) & 0xFFFF0000));
+template <class T>
+constexpr bool kMayRound = std::is_same_v<T, float> && kVectorBytes == 64;
+
+// In place, in a Grid: row i becomes rows 2 i and 2 i + 1, paired. A missing one is 0.
+inline void pair_rows(Matrix<float> grid, Index rows, Index columns) {
+  using V = Vec<float>;
+  for (Index r = 0; r < rows; r += 2) {
+    for (Index at = 0; at < columns; at += kLanes<float>) {
+      const V low = load(grid[r] + at), high = r + 1 < rows ? load(grid[r + 1] + at) : V{};
+      store(grid[r / 2] + at, to_bfloat16(interleave<0>(low, high), interleave<1>(low, high)));
+    }
+  }
 }
 
-// out[i] pairs low[i] with high[i], or with 0 if high is absent. `out` takes whole vectors.
-template <class T>
-RAILKERN_INLINE void pair_rows(const T* low, const T* high, Index length, T* out) {
-  each_vector<T>(length,
-                 [=](auto v) { store(out + v.at, pair_up(v(low), high ? v(high) : Vec<T>{})); });
-}
-
-// out[i] pairs row[2 i] with row[2 i + 1].
-template <class T>
-RAILKERN_INLINE void pair_neighbours(const T* row, Index length, T* out) {
-  constexpr Index lanes = kLanes<T>;
-  const auto put = [=](Index at, Vec<T> a, Vec<T> b) RAILKERN_LAMBDA {
-    store(out + at / 2, pair_up(deinterleave<0>(a, b), deinterleave<1>(a, b)));
-  };
-  Index at = 0;
-  for (; at + 2 * lanes <= length; at += 2 * lanes) put(at, load(row + at), load(row + at + lanes));
-  if (const int first = int(std::min(lanes, length - at)); first > 0) {
-    put(at, load_first(row + at, first), load_first(row + at + first, int(length - at - first)));
+// The same for columns.
+inline void pair_columns(Matrix<float> grid, Index rows, Index columns) {
+  constexpr Index lanes = kLanes<float>;
+  for (Index r = 0; r < rows; ++r) {
+    float* const row = grid[r];
+    Index at = 0;
+    for (; at + 2 * lanes <= columns; at += 2 * lanes)
+      store(row + at / 2, to_bfloat16(load(row + at), load(row + at + lanes)));
+    if (const int first = int(std::min(lanes, columns - at)); first > 0) {
+      const auto rest = load_first(row + at + first, int(columns - at - first));
+      store_first(row + at / 2, to_bfloat16(load_first(row + at, first), rest), int(columns - at + 1) / 2);
+    }
   }
 }
 

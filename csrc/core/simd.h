@@ -183,6 +183,15 @@ RAILKERN_INLINE V add_bfloat16_products(V sum, [[maybe_unused]] V a, [[maybe_unu
   return sum;
 }
 
+// The lanes of a and then those of b, rounded to bfloat16. Only if has_bfloat16_products().
+template <class V>
+RAILKERN_INLINE V to_bfloat16(V a, [[maybe_unused]] V b) {
+#if defined(__AVX512F__)
+  asm("vcvtne2ps2bf16 %0, %1, %0" : "+v"(a) : "v"(b));
+#endif
+  return a;
+}
+
 // The 64-bit products of each lane's low 32 bits with `factor`.
 RAILKERN_INLINE Vec<std::uint64_t> widening_multiply(Vec<std::uint64_t> v, std::uint32_t factor) {
   const auto factors = splat<std::uint64_t>(factor);

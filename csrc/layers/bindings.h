@@ -47,7 +47,7 @@ inline void bind_convolution(py::module_& module) {
       launch(convolution_backward<T>, s, tensors.real<const T>(x, values),
              tensors.real<const T>(weight, weights),
              tensors.real<const T>(d_out[0], s.batch * s.y_length() * s.outputs),
-             tensors.real<T>(d_in[0], values), tensors.real<T>(d_in[1], weights));
+             tensors.batched<T>(d_in[0], 1, values).data, tensors.real<T>(d_in[1], weights));
     });
   });
 }

@@ -1,230 +1,170 @@
-// The gradient of the input is the forward pass with its two sides exchanged.
-#include "core/bfloat16.h"
-#include "layers/winograd.h"
+// A few samples at a time are transformed, multiplied and transformed back, so that no plane leaves
+// the cache. The gradient of the input is the forward pass with its two sides exchanged.
+#include "layers/tiles.h"
 
 namespace railkern {
 namespace {
 
-// Weights are transformed for this many channels at a time, so that they never leave the cache.
+constexpr Index kChunkRows = 48;            // about so many tiles are multiplied at once
+constexpr Index kWeightBytes = 512 << 10;  // of transformed weights, which the second cache holds
+
 template <class T>
 constexpr Index kPanel = 256 / sizeof(T);
 
-// How the tiles lie on x or on y, and the map from a tile's positions to its products.
-template <class T>
-struct Side {
-  Index length, channels, span, hop, offset;
-  Coefficients<T> to_products;
-
-  struct Extent {
-    Index first, skipped, count;
-  };
-  Extent extent(Index tile) const {
-    const Index start = tile * hop - offset, first = std::clamp<Index>(start, 0, length);
-    return {first, std::clamp<Index>(first - start, 0, span),
-            std::clamp(start + span, first, length) - first};
-  }
-};
-
-// The axis that a matrix product will sum over. In bfloat16, values are paired along it.
-enum class Summed { kChannels, kTiles };
-
-// A matrix for each product, each with the same rows.
-template <class T>
-struct Planes {
-  Planes(Index products, Index rows, Index columns)
-      : rows(rows | 1), grid(products * this->rows, columns) {}
-  Matrix<T> of_product(Index j) const { return grid.from(j * rows); }
-  Matrix<T> of_row(Index r) const { return {grid[r], rows * grid.stride}; }
-
-  Index rows;
-  Grid<T> grid;
-};
-
-template <class T>
+template <class T, const auto& S>
 class Convolver {
  public:
-  Convolver(Convolution shape, const T* weight, int threads)
+  Convolver(Convolution shape, bool rounded, int threads)
       : shape_(shape),
-        weight_{weight, shape.inputs * shape.taps},
-        rounded_(shape.in_bfloat16 && std::is_same_v<T, float> && has_bfloat16_products()),
-        scheme_(scheme_for<T>(shape, rounded_)),
-        n_(scheme_.products),
-        tiles_(ceil_div(shape.y_length(), scheme_.tile)),
+        rounded_(rounded),
+        tiles_(ceil_div(shape.y_length(), S.tile)),
+        chunk_(ceil_div(kChunkRows, tiles_)),
         threads_(threads_for(
-            double(shape.batch) * tiles_ * n_ * (shape.inputs + 32) * (shape.outputs + 32),
+            double(shape.batch) * tiles_ * S.products * (shape.inputs + 8) * (shape.outputs + 8),
             threads)),
-        x_side{shape.length,   shape.inputs,
-               scheme_.window, scheme_.tile * shape.stride,
-               shape.padding,  {scheme_.of_inputs.data(), n_, scheme_.window, 1}},
-        y_side{shape.y_length(),
-               shape.outputs,
-               scheme_.tile,
-               scheme_.tile,
-               0,
-               {scheme_.from_products.data(), n_, 1, n_}} {}
+        x_{shape.length, shape.inputs, shape.padding, tiles_},
+        y_{shape.y_length(), shape.outputs, 0, tiles_} {}
 
-  Planes<T> transform(const Side<T>& side, const T* signal, Summed summed) const {
-    const Index rows = shape_.batch * tiles_, channels = side.channels;
-    const bool by_tiles = summed == Summed::kTiles;
-    Planes<T> out(n_, by_tiles ? words(rows) : rows, by_tiles ? channels : words(channels));
-    parallel_ranges(ceil_div(rows, 2), threads_, [&](Index begin, Index end) {
-      const Planes<T> two(n_, rounded_ ? 2 : 0, channels);
-      for (Index r = 2 * begin, b = r / tiles_, tile = r % tiles_; r < std::min(2 * end, rows);
-           ++r) {
-        const Matrix<const T> sample{signal + b * side.length * channels, channels};
-        const auto [first, skipped, count] = side.extent(tile);
-        combine_few_rows<T>(side.to_products.from(0, skipped), {sample.from(first), count},
-                            channels, rounded_ ? two.of_row(r % 2) : out.of_row(r));
-        if (++tile == tiles_) tile = 0, ++b;
-        for (Index j = 0; rounded_ && j < n_; ++j) {
-          const Matrix<T> fresh = two.of_product(j);
-          if (!by_tiles) {
-            pair_neighbours(fresh[r % 2], channels, out.of_product(j)[r]);
-          } else if (r % 2 || r + 1 == rows) {
-            pair_rows<T>(fresh[0], r % 2 ? fresh[1] : nullptr, channels, out.of_product(j)[r / 2]);
-          }
-        }
-      }
+  void forward(const T* x, const T* weight, T* y) const {
+    apply(x_, x, y_, y, [&](Index left, Index width, const Planes<T>& out) {
+      weights_by_input<S.of_taps, T>({rows_of(weight).from(left), width}, shape_.inputs, out);
     });
-    return out;
   }
 
-  // Multiplies one side's planes by the weights, and turns the products into the other side.
-  void apply(const Planes<T>& in, const Side<T>& from, const Side<T>& to, T* signal) const {
-    const Index samples = std::max<Index>(1, 96 / tiles_), blocks = ceil_div(shape_.batch, samples);
-    parallel_ranges(ceil_div(to.channels, kPanel<T>) * blocks, threads_,
-                    [&](Index begin, Index end) {
-                      const Planes<T> weights(n_, from.channels, kPanel<T>),
-                          products(n_, samples * tiles_, kPanel<T>);
-                      for (Index task = begin; task < end; ++task) {
-                        const Index left = task / blocks * kPanel<T>,
-                                    width = std::min(kPanel<T>, to.channels - left);
-                        if (task == begin || task % blocks == 0) {
-                          &to == &y_side ? weights_to_y(left, width, weights)
-                                         : weights_to_x(left, width, weights);
-                          for (Index j = 0; rounded_ && j < n_; ++j) {
-                            const Matrix<T> plane = weights.of_product(j);
-                            for (Index c = 0; c < from.channels; c += 2)
-                              pair_rows<T>(plane[c], c + 1 < from.channels ? plane[c + 1] : nullptr,
-                                           width, plane[c / 2]);
-                          }
-                        }
-                        const Index first = task % blocks * samples,
-                                    count = std::min(samples, shape_.batch - first);
-                        for (Index j = 0; j < n_; ++j) {
-                          multiply(as_is(in.of_product(j).from(first * tiles_), count * tiles_),
-                                   {weights.of_product(j), words(from.channels)}, width,
-                                   products.of_product(j));
-                        }
-                        for (Index b = 0; b < count; ++b) {
-                          const Matrix<T> sample{
-                              signal + (first + b) * to.length * to.channels + left, to.channels};
-                          untransform(to, products, b * tiles_, width, sample);
-                        }
-                      }
-                    });
+  void input_gradient(const T* d_y, const T* weight, T* d_x) const {
+    apply(y_, d_y, x_, d_x, [&](Index left, Index width, const Planes<T>& out) {
+      weights_by_output<S.of_taps, T>({rows_of(weight).from(0, left * S.taps), shape_.outputs},
+                                      width, out);
+    });
   }
 
-  void weight_gradient(const Planes<T>& x, const Planes<T>& d_y, T* d_weight) const {
-    const Index rows = shape_.batch * tiles_, taps = shape_.taps,
-                panels = ceil_div(shape_.outputs, kPanel<T>);
-    // A task takes all inputs of a panel, unless that would leave threads idle.
-    const Index height = ceil_div(shape_.inputs, ceil_div(threads_, panels)),
-                blocks = ceil_div(shape_.inputs, height);
-    parallel_ranges(panels * blocks, threads_, [&](Index begin, Index end) {
-      const Planes<T> products(n_, height, kPanel<T>);
-      const Grid<T> by_tap(height * taps, kPanel<T>);
+  // The batch is summed in segments that the shape alone decides, and so are the results.
+  void weight_gradient(const T* x, const T* d_y, T* d_weight) const {
+    constexpr Index side = 2 * kPanel<T>;
+    const Index batch = shape_.batch, inputs = shape_.inputs, outputs = shape_.outputs;
+    const Index panels = ceil_div(outputs, side), size = outputs * inputs * S.taps;
+    const Index wanted = std::min({batch, batch * tiles_ / 200, 8 / (panels * ceil_div(inputs, side))});
+    const Index segments = std::bit_floor<std::size_t>(std::max<Index>(wanted, 1));
+    const Index shares = ceil_div(threads_, segments * panels);
+    const Index height = std::min(side, round_up(ceil_div(inputs, shares), kLanes<T>));
+    const Index blocks = ceil_div(inputs, height);
+
+    const Grid<T> later(segments - 1, size);
+    parallel_ranges(segments * panels * blocks, threads_, [&](Index begin, Index end) {
       for (Index task = begin; task < end; ++task) {
-        const Index left = task / blocks * kPanel<T>,
-                    width = std::min(kPanel<T>, shape_.outputs - left);
-        const Index top = task % blocks * height, count = std::min(height, shape_.inputs - top);
-        for (Index j = 0; j < n_; ++j) {
-          multiply(transposed(x.of_product(j).from(0, top), count),
-                   {d_y.of_product(j).from(0, left), words(rows)}, width, products.of_product(j));
-        }
-        for (Index c = 0; c < count; ++c) {
-          combine_few_rows<T>({scheme_.of_taps.data(), taps, 1, taps}, {products.of_row(c), n_},
-                              width, by_tap.from(c * taps));
-        }
-        transpose_matrix<T>({by_tap, count * taps}, width,
-                            Matrix<T>{d_weight, weight_.stride}.from(left, top * taps));
+        const Index segment = task / blocks / panels, first = batch * segment / segments;
+        const Index samples = batch * (segment + 1) / segments - first;
+        const Index top = task % blocks * height, left = task / blocks % panels * side;
+        correlate(x, {first, samples, top, std::min(height, inputs - top)}, d_y,
+                  {first, samples, left, std::min(side, outputs - left)},
+                  rows_of(segment ? later[segment - 1] : d_weight).from(left, top * S.taps));
       }
     });
+    for (Index s = 0; s + 1 < segments; ++s) add_scaled<T>(d_weight, 1, later[s], size);
   }
-
-  bool is_rounded() const { return rounded_; }
 
  private:
+  template <class U>
+  Matrix<U> rows_of(U* weight) const { return {weight, shape_.inputs * S.taps}; }
+
+  void apply(auto from, const T* in, auto to, T* out, auto make_weights) const {
+    const Index fitting = kWeightBytes / (S.products * words(from.channels) * sizeof(T));
+    const Index width = std::min(to.channels, std::max<Index>(fitting / kPanel<T>, 1) * kPanel<T>);
+    const Index panels = ceil_div(to.channels, width);
+    // A thread that keeps to its own samples finds them in its cache, but transforms every weight.
+    const bool by_samples = panels % threads_ || shape_.batch * tiles_ > 256 * threads_;
+    parallel_ranges(by_samples ? shape_.batch : panels, threads_, [&](Index begin, Index end) {
+      const Index first = by_samples ? begin : 0, last = by_samples ? end : shape_.batch;
+      const Planes<T> weights(S.products, from.channels, width),
+          inputs(S.products, chunk_ * tiles_, from.channels), products(S.products, chunk_ * tiles_, width);
+      for (Index panel = by_samples ? 0 : begin; panel < (by_samples ? panels : end); ++panel) {
+        const Index left = panel * width, count = std::min(width, to.channels - left);
+        make_weights(left, count, weights);
+        round_down_columns(weights, from.channels, count);
+        for (Index b = first; b < last; b += chunk_) {
+          const Index samples = std::min(chunk_, last - b), rows = samples * tiles_;
+          from.to_planes(in, {b, samples, 0, from.channels}, inputs);
+          round_along_rows(inputs, rows, from.channels);
+          const Block next{b + samples, std::min(chunk_, last - b - samples), 0, from.channels};
+          in_parts(rows, [&](Index j, Index top, Index height, Index part, Index parts) {
+            from.prefetch_part(in, next, part, parts);
+            to.prefetch_part(out, {b, samples, left, count}, part, parts);
+            multiply(as_is(inputs.of_product(j).from(top), height), {weights.of_product(j), words(from.channels)},
+                     count, products.of_product(j).from(top), Into::kReplace);
+          });
+          to.from_planes(products, {b, samples, left, count}, out);
+        }
+      }
+    });
+  }
+
+  // The part of the weights' gradient that a block of x and one of d_y give.
+  void correlate(const T* x, Block of_x, const T* d_y, Block of_y, Matrix<T> d_weight) const {
+    const Index chunk = chunk_ * (rounded_ ? 2 : 1);
+    const Planes<T> inputs(S.products, chunk * tiles_, of_x.width),
+        outputs(S.products, chunk * tiles_, of_y.width), sums(S.products, of_x.width, of_y.width);
+    for (Index b = 0; b == 0 || b < of_x.samples; b += chunk) {
+      const Index samples = std::min(chunk, of_x.samples - b), rows = samples * tiles_;
+      x_.to_planes(x, {of_x.first + b, samples, of_x.left, of_x.width}, inputs);
+      round_down_columns(inputs, rows, of_x.width);
+      y_.to_planes(d_y, {of_y.first + b, samples, of_y.left, of_y.width}, outputs);
+      round_down_columns(outputs, rows, of_y.width);
+      const Index next = b + samples, coming = std::min(chunk, of_x.samples - next);
+      in_parts(of_x.width, [&](Index j, Index top, Index height, Index part, Index parts) {
+        x_.prefetch_part(x, {of_x.first + next, coming, of_x.left, of_x.width}, part, parts);
+        y_.prefetch_part(d_y, {of_y.first + next, coming, of_y.left, of_y.width}, part, parts);
+        multiply(transposed(inputs.of_product(j).from(0, top), height), {outputs.of_product(j), words(rows)},
+                 of_y.width, sums.of_product(j).from(top), b ? Into::kAdd : Into::kReplace);
+      });
+    }
+    weights_from_planes<S.of_taps>(sums, of_x.width, of_y.width, d_weight);
+  }
+
+  // Cuts every product into strips of rows, between which memory can be asked for what comes next.
+  static void in_parts(Index rows, auto body) {
+    constexpr Index kStrip = 12;
+    const Index strips = std::max<Index>(rows / kStrip, 1);
+    for (Index j = 0, part = 0; j < S.products; ++j) {
+      for (Index s = 0; s < strips; ++s, ++part)
+        body(j, s * kStrip, s + 1 < strips ? kStrip : rows - s * kStrip, part, strips * S.products);
+    }
+  }
+
+  // In bfloat16, values are paired along the axis that a product sums over.
   Index words(Index values) const { return rounded_ ? ceil_div(values, 2) : values; }
 
-  // Dense rows of a are taken whole, which streams them. Otherwise a block of b stays in cache.
-  void multiply(Coefficients<T> a, Rows<T> b, Index width, Matrix<T> out) const {
-    const Index step = a.column_stride == 1 ? 512 : 64;
-    for (Index j = 0; j == 0 || j < b.count; j += step) {
-      const Rows<T> block{b.matrix.from(j), std::min(step, b.count - j)};
-      const Into into = j ? Into::kAdd : Into::kReplace;
-      if (!rounded_) {
-        combine_few_rows(a.from(0, j), block, width, out, into);
-      } else if constexpr (std::is_same_v<T, float>) {
-        combine_paired_rows(a.from(0, j), block, width, out, into);
-      }
+  void round_along_rows(const Planes<T>& planes, Index rows, Index columns) const {
+    if constexpr (kMayRound<T>) {
+      for (Index j = 0; rounded_ && j < S.products; ++j) pair_columns(planes.of_product(j), rows, columns);
     }
   }
 
-  Coefficients<T> of_taps() const { return {scheme_.of_taps.data(), n_, shape_.taps, 1}; }
-
-  // A row for each input, over the outputs from `left` on.
-  void weights_to_y(Index left, Index width, const Planes<T>& out) const {
-    const Grid<T> by_tap(weight_.stride, width);
-    transpose_matrix<T>({weight_.from(left), width}, weight_.stride, by_tap);
-    for (Index c = 0; c < shape_.inputs; ++c) {
-      combine_few_rows<T>(of_taps(), {by_tap.from(c * shape_.taps), shape_.taps}, width,
-                          out.of_row(c));
+  void round_down_columns(const Planes<T>& planes, Index rows, Index columns) const {
+    if constexpr (kMayRound<T>) {
+      for (Index j = 0; rounded_ && j < S.products; ++j) pair_rows(planes.of_product(j), rows, columns);
     }
   }
 
-  // A row for each output, over the inputs from `left` on. Two transposes part the taps.
-  void weights_to_x(Index left, Index width, const Planes<T>& out) const {
-    const Index taps = shape_.taps;
-    const Grid<T> turned(width * taps, kPanel<T>);
-    const Planes<T> by_tap(taps, kPanel<T>, width);
-    for (Index top = 0; top < shape_.outputs; top += kPanel<T>) {
-      const Index count = std::min(kPanel<T>, shape_.outputs - top);
-      transpose_matrix<T>({weight_.from(top, left * taps), count}, width * taps, turned);
-      for (Index t = 0; t < taps; ++t) {
-        transpose_matrix<T>({{turned[t], taps * turned.stride}, width}, count,
-                            by_tap.of_product(t));
-      }
-      for (Index o = 0; o < count; ++o)
-        combine_few_rows<T>(of_taps(), {by_tap.of_row(o), taps}, width, out.of_row(top + o));
+  void multiply(Coefficients<T> a, Rows<T> b, Index width, Matrix<T> out, Into into) const {
+    if constexpr (kMayRound<T>) {
+      if (rounded_) return combine_paired_rows(a, b, width, out, into);
     }
-  }
-
-  void untransform(const Side<T>& side, const Planes<T>& products, Index row, Index width,
-                   Matrix<T> sample) const {
-    // The tiles of y abut, but those of x may overlap or leave gaps.
-    const Into into = &side == &y_side ? Into::kReplace : Into::kAdd;
-    for (Index t = 0; into == Into::kAdd && t < side.length; ++t) {
-      each_vector<T>(width, [&](auto v) { v.set(sample[t], Vec<T>{}); });
-    }
-    for (Index tile = 0; tile < tiles_; ++tile) {
-      const auto [first, skipped, count] = side.extent(tile);
-      const Coefficients<T> map = side.to_products.from(0, skipped);
-      combine_few_rows<T>({map.data, count, map.column_stride, map.row_stride},
-                          {products.of_row(row + tile), n_}, width, sample.from(first), into);
-    }
+    combine_few_rows(a, b, width, out, into);
   }
 
   const Convolution shape_;
-  const Matrix<const T> weight_;
   const bool rounded_;
-  const Scheme<T> scheme_;
-  const Index n_, tiles_;
+  const Index tiles_, chunk_;
   const int threads_;
-
- public:
-  const Side<T> x_side, y_side;
+  const Tiling<T, S.of_inputs, S.tile * S.stride> x_;
+  const Tiling<T, S.from_products.transposed(), S.tile> y_;
 };
+
+template <class T>
+void with_convolver(Convolution shape, int threads, auto body) {
+  const bool rounded = kMayRound<T> && shape.in_bfloat16 && has_bfloat16_products();
+  with_scheme<T>(shape, rounded, [&]<const auto& S>() { body(Convolver<T, S>(shape, rounded, threads)); });
+}
 
 // For so few positions that transforming the weights would cost more than it saves.
 template <class T>
@@ -251,20 +191,16 @@ void convolve_directly(Convolution shape, const T* x, const T* weight, T* y, int
 template <class T>
 void convolution(Convolution shape, const T* x, const T* weight, T* y, int threads) {
   if (shape.batch * shape.y_length() <= 48) return convolve_directly(shape, x, weight, y, threads);
-  const Convolver<T> convolver(shape, weight, threads);
-  const Planes<T> planes = convolver.transform(convolver.x_side, x, Summed::kChannels);
-  convolver.apply(planes, convolver.x_side, convolver.y_side, y);
+  with_convolver<T>(shape, threads, [&](const auto& convolver) { convolver.forward(x, weight, y); });
 }
 
 template <class T>
 void convolution_backward(Convolution shape, const T* x, const T* weight, const T* d_y, T* d_x,
                           T* d_weight, int threads) {
-  const Convolver<T> convolver(shape, weight, threads);
-  Planes<T> of_d_y = convolver.transform(convolver.y_side, d_y, Summed::kChannels);
-  convolver.apply(of_d_y, convolver.y_side, convolver.x_side, d_x);
-  if (convolver.is_rounded()) of_d_y = convolver.transform(convolver.y_side, d_y, Summed::kTiles);
-  convolver.weight_gradient(convolver.transform(convolver.x_side, x, Summed::kTiles), of_d_y,
-                            d_weight);
+  with_convolver<T>(shape, threads, [&](const auto& convolver) {
+    if (d_x) convolver.input_gradient(d_y, weight, d_x);
+    convolver.weight_gradient(x, d_y, d_weight);
+  });
 }
 
 template void convolution(Convolution, const float*, const float*, float*, int);

@@ -13,12 +13,13 @@ struct Convolution {
 
   Index y_length() const { return (length + 2 * padding - taps) / stride + 1; }
   bool is_supported() const {
-    return taps == 1 || (taps == 2 && stride == 1) || (taps == 3 && stride <= 2);
+    return taps == 2 ? stride == 1 : (taps == 1 || taps == 3) && stride <= 2;
   }
 };
 
 template <class T>
 void convolution(Convolution shape, const T* x, const T* weight, T* y, int threads);
+// d_x may be absent.
 template <class T>
 void convolution_backward(Convolution shape, const T* x, const T* weight, const T* d_y, T* d_x,
                           T* d_weight, int threads);

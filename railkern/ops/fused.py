@@ -23,10 +23,12 @@ class Kernels(NamedTuple):
         forward: Called as ``forward(outputs, *args)``.
         backward: Called as ``backward(input_grads, output_grads, *args)``. There is one input
             gradient for each floating-point tensor in ``args``. An unused output's is ``None``.
+        may_skip_first: Whether ``backward`` takes ``None`` for a first gradient that none wants.
     """
 
     forward: Callable[..., None]
     backward: Callable[..., None]
+    may_skip_first: bool = False
 
 
 class FusedOp:
@@ -107,8 +109,11 @@ class FusedOp:
     def _backward(
         self, chosen: str | None, grads: Sequence[Tensor | None], *args: Any
     ) -> list[Tensor]:
-        input_grads = _allocate_grads(args)
-        self._kernels(chosen, args).backward(input_grads, grads, *args)
+        kernels = self._kernels(chosen, args)
+        # Below the dispatcher, requires_grad no longer tells what is wanted.
+        skips = kernels.may_skip_first and chosen is not None and not args[0].requires_grad
+        input_grads: list[Any] = [None] * skips + _allocate_grads(args[skips:])
+        kernels.backward(input_grads, grads, *args)
         return input_grads
 
     def _autograd_kernel(self, *args: Any) -> Any:

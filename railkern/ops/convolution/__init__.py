@@ -26,5 +26,5 @@ convolution = FusedOp(
     "Tensor x, Tensor weight, int stride, int padding, bool in_bfloat16",
     reference=_reference,
     allocate=allocate,
-    cpu=Kernels(kernels.convolution, kernels.convolution_backward),
+    cpu=Kernels(kernels.convolution, kernels.convolution_backward, may_skip_first=True),
 )
