@@ -30,7 +30,8 @@ inline void pair_columns(Matrix<float> grid, Index rows, Index columns) {
       store(row + at / 2, to_bfloat16(load(row + at), load(row + at + lanes)));
     if (const int first = int(std::min(lanes, columns - at)); first > 0) {
       const auto rest = load_first(row + at + first, int(columns - at - first));
-      store_first(row + at / 2, to_bfloat16(load_first(row + at, first), rest), int(columns - at + 1) / 2);
+      store_first(row + at / 2, to_bfloat16(load_first(row + at, first), rest),
+                  int(columns - at + 1) / 2);
     }
   }
 }

@@ -14,7 +14,7 @@ class Normaliser {
 
   Normaliser(BatchNorm<T> in, int threads)
       : in_(in),
-        threads_(threads_for(40.0 * in.rows * in.channels, threads)),
+        threads_(threads_for(100.0 * in.rows * in.channels, threads)),
         mean_(in.channels),
         variance_(in.channels),
         gain_(in.channels) {
@@ -41,8 +41,10 @@ class Normaliser {
       return self.in.relu ? (self.before_relu(at, v) > 0 ? v(d_y + at) : V{}) : v(d_y + at);
     };
     const T *x = in_.x, *mean = mean_, *gain = gain_;
-    sum_rows(d_bias, d_weight,
-             [=](Index at, auto v) { return std::pair{passed(at, v), v(x + at) - v(mean)}; });
+    sum_rows(d_bias, d_weight, [=, residual = in_.residual](Index at, auto v) {
+      for (const T* input : {x, d_y, residual ? residual : x}) fetch_ahead(input + at + v.at);
+      return std::pair{passed(at, v), v(x + at) - v(mean)};
+    });
 
     // Given statistics do not move with x.
     const T share = in_.mean ? 0 : T(1) / in_.rows;
@@ -81,6 +83,7 @@ class Normaliser {
       add_scaled<T>(mean_, T(1) / sample, in_.x + r * skip, in_.channels);
     const Buffer<T> rest(in_.channels);
     sum_rows(rest, variance_, [x = in_.x, rough = mean_.data()](Index at, auto v) {
+      fetch_ahead(x + at + v.at);
       return std::pair{v(x + at) - v(rough), v(x + at) - v(rough)};
     });
     each_vector<T>(in_.channels, [&](auto v) {
@@ -98,6 +101,9 @@ class Normaliser {
         each_vector<T>(channels, [&](auto v) { local(r * channels, v); });
     });
   }
+
+  // The sums walk down columns, in an order that the processor does not foresee.
+  static void fetch_ahead(const T* from) { prefetch(from, 16 << 10); }
 
   // For pairs (a, b) = term(row, channels): the sums of a and of a * b, in fixed blocks of rows.
   void sum_rows(T* of_a, T* of_products, auto term) const {

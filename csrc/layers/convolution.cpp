@@ -5,7 +5,7 @@
 namespace railkern {
 namespace {
 
-constexpr Index kChunkRows = 48;            // about so many tiles are multiplied at once
+constexpr Index kChunkRows = 96;           // about so many tiles are multiplied at once
 constexpr Index kWeightBytes = 512 << 10;  // of transformed weights, which the second cache holds
 
 template <class T>
@@ -19,13 +19,14 @@ class Convolver {
         rounded_(rounded),
         tiles_(ceil_div(shape.y_length(), S.tile)),
         chunk_(ceil_div(kChunkRows, tiles_)),
-        threads_(threads_for(
-            double(shape.batch) * tiles_ * S.products * (shape.inputs + 8) * (shape.outputs + 8),
-            threads)),
+        threads_(threads_for((double(shape.batch) * tiles_ + 8) * S.products * (shape.inputs + 16) *
+                                 (shape.outputs + 16),
+                             threads)),
         x_{shape.length, shape.inputs, shape.padding, tiles_},
         y_{shape.y_length(), shape.outputs, 0, tiles_} {}
 
   void forward(const T* x, const T* weight, T* y) const {
+    if (shape_.batch * y_.length <= 48) return forward_directly(x, weight, y);
     apply(x_, x, y_, y, [&](Index left, Index width, const Planes<T>& out) {
       weights_by_input<S.of_taps, T>({rows_of(weight).from(left), width}, shape_.inputs, out);
     });
@@ -43,7 +44,8 @@ class Convolver {
     constexpr Index side = 2 * kPanel<T>;
     const Index batch = shape_.batch, inputs = shape_.inputs, outputs = shape_.outputs;
     const Index panels = ceil_div(outputs, side), size = outputs * inputs * S.taps;
-    const Index wanted = std::min({batch, batch * tiles_ / 200, 8 / (panels * ceil_div(inputs, side))});
+    const Index wanted =
+        std::min({batch, batch * tiles_ / 200, 8 / (panels * ceil_div(inputs, side))});
     const Index segments = std::bit_floor<std::size_t>(std::max<Index>(wanted, 1));
     const Index shares = ceil_div(threads_, segments * panels);
     const Index height = std::min(side, round_up(ceil_div(inputs, shares), kLanes<T>));
@@ -65,7 +67,33 @@ class Convolver {
 
  private:
   template <class U>
-  Matrix<U> rows_of(U* weight) const { return {weight, shape_.inputs * S.taps}; }
+  Matrix<U> rows_of(U* weight) const {
+    return {weight, shape_.inputs * S.taps};
+  }
+
+  // For so few positions that transforming the weights would cost more than it saves.
+  void forward_directly(const T* x, const T* weight, T* y) const {
+    const Index rows = shape_.batch * y_.length, inputs = shape_.inputs, outputs = shape_.outputs;
+    parallel_ranges(outputs, threads_, [&](Index begin, Index end) {
+      const Grid<T> windows(rows, inputs * S.taps);
+      Buffer<T> zeros(inputs);
+      zeros.fill(0);
+      for (Index row = 0; row < rows; ++row) {
+        const T* at_tap[S.taps];
+        for (int tap = 0; tap < S.taps; ++tap) {
+          const Index t = row % y_.length * S.stride + tap - shape_.padding;
+          const bool is_inside = t >= 0 && t < x_.length;
+          at_tap[tap] = is_inside ? x + (row / y_.length * x_.length + t) * inputs : zeros.data();
+        }
+        T* const window = windows[row];
+        for (Index c = 0; c < inputs; ++c) {
+          for (int tap = 0; tap < S.taps; ++tap) window[c * S.taps + tap] = at_tap[tap][c];
+        }
+      }
+      dot_rows<T>({windows, rows}, {rows_of(weight).from(begin), end - begin}, inputs * S.taps,
+                  {y + begin, outputs}, 1);
+    });
+  }
 
   void apply(auto from, const T* in, auto to, T* out, auto make_weights) const {
     const Index fitting = kWeightBytes / (S.products * words(from.channels) * sizeof(T));
@@ -76,7 +104,8 @@ class Convolver {
     parallel_ranges(by_samples ? shape_.batch : panels, threads_, [&](Index begin, Index end) {
       const Index first = by_samples ? begin : 0, last = by_samples ? end : shape_.batch;
       const Planes<T> weights(S.products, from.channels, width),
-          inputs(S.products, chunk_ * tiles_, from.channels), products(S.products, chunk_ * tiles_, width);
+          inputs(S.products, chunk_ * tiles_, from.channels),
+          products(S.products, chunk_ * tiles_, width);
       for (Index panel = by_samples ? 0 : begin; panel < (by_samples ? panels : end); ++panel) {
         const Index left = panel * width, count = std::min(width, to.channels - left);
         make_weights(left, count, weights);
@@ -85,13 +114,11 @@ class Convolver {
           const Index samples = std::min(chunk_, last - b), rows = samples * tiles_;
           from.to_planes(in, {b, samples, 0, from.channels}, inputs);
           round_along_rows(inputs, rows, from.channels);
-          const Block next{b + samples, std::min(chunk_, last - b - samples), 0, from.channels};
-          in_parts(rows, [&](Index j, Index top, Index height, Index part, Index parts) {
-            from.prefetch_part(in, next, part, parts);
-            to.prefetch_part(out, {b, samples, left, count}, part, parts);
-            multiply(as_is(inputs.of_product(j).from(top), height), {weights.of_product(j), words(from.channels)},
-                     count, products.of_product(j).from(top), Into::kReplace);
-          });
+          for (Index j = 0; j < S.products; ++j) {
+            multiply(as_is(inputs.of_product(j), rows),
+                     {weights.of_product(j), words(from.channels)}, count, products.of_product(j),
+                     Into::kReplace);
+          }
           to.from_planes(products, {b, samples, left, count}, out);
         }
       }
@@ -109,25 +136,12 @@ class Convolver {
       round_down_columns(inputs, rows, of_x.width);
       y_.to_planes(d_y, {of_y.first + b, samples, of_y.left, of_y.width}, outputs);
       round_down_columns(outputs, rows, of_y.width);
-      const Index next = b + samples, coming = std::min(chunk, of_x.samples - next);
-      in_parts(of_x.width, [&](Index j, Index top, Index height, Index part, Index parts) {
-        x_.prefetch_part(x, {of_x.first + next, coming, of_x.left, of_x.width}, part, parts);
-        y_.prefetch_part(d_y, {of_y.first + next, coming, of_y.left, of_y.width}, part, parts);
-        multiply(transposed(inputs.of_product(j).from(0, top), height), {outputs.of_product(j), words(rows)},
-                 of_y.width, sums.of_product(j).from(top), b ? Into::kAdd : Into::kReplace);
-      });
+      for (Index j = 0; j < S.products; ++j) {
+        multiply(transposed(inputs.of_product(j), of_x.width), {outputs.of_product(j), words(rows)},
+                 of_y.width, sums.of_product(j), b ? Into::kAdd : Into::kReplace);
+      }
     }
     weights_from_planes<S.of_taps>(sums, of_x.width, of_y.width, d_weight);
-  }
-
-  // Cuts every product into strips of rows, between which memory can be asked for what comes next.
-  static void in_parts(Index rows, auto body) {
-    constexpr Index kStrip = 12;
-    const Index strips = std::max<Index>(rows / kStrip, 1);
-    for (Index j = 0, part = 0; j < S.products; ++j) {
-      for (Index s = 0; s < strips; ++s, ++part)
-        body(j, s * kStrip, s + 1 < strips ? kStrip : rows - s * kStrip, part, strips * S.products);
-    }
   }
 
   // In bfloat16, values are paired along the axis that a product sums over.
@@ -135,13 +149,15 @@ class Convolver {
 
   void round_along_rows(const Planes<T>& planes, Index rows, Index columns) const {
     if constexpr (kMayRound<T>) {
-      for (Index j = 0; rounded_ && j < S.products; ++j) pair_columns(planes.of_product(j), rows, columns);
+      for (Index j = 0; rounded_ && j < S.products; ++j)
+        pair_columns(planes.of_product(j), rows, columns);
     }
   }
 
   void round_down_columns(const Planes<T>& planes, Index rows, Index columns) const {
     if constexpr (kMayRound<T>) {
-      for (Index j = 0; rounded_ && j < S.products; ++j) pair_rows(planes.of_product(j), rows, columns);
+      for (Index j = 0; rounded_ && j < S.products; ++j)
+        pair_rows(planes.of_product(j), rows, columns);
     }
   }
 
@@ -163,35 +179,16 @@ class Convolver {
 template <class T>
 void with_convolver(Convolution shape, int threads, auto body) {
   const bool rounded = kMayRound<T> && shape.in_bfloat16 && has_bfloat16_products();
-  with_scheme<T>(shape, rounded, [&]<const auto& S>() { body(Convolver<T, S>(shape, rounded, threads)); });
-}
-
-// For so few positions that transforming the weights would cost more than it saves.
-template <class T>
-void convolve_directly(Convolution shape, const T* x, const T* weight, T* y, int threads) {
-  const Index length = shape.y_length(), rows = shape.batch * length,
-              width = shape.inputs * shape.taps;
-  const Grid<T> windows(rows, width);
-  for (Index row = 0; row < rows; ++row) {
-    for (Index tap = 0; tap < shape.taps; ++tap) {
-      const Index t = row % length * shape.stride + tap - shape.padding;
-      const T* from = t >= 0 && t < shape.length
-                          ? x + (row / length * shape.length + t) * shape.inputs
-                          : nullptr;
-      for (Index c = 0; c < shape.inputs; ++c)
-        windows[row][c * shape.taps + tap] = from ? from[c] : 0;
-    }
-  }
-  dot_rows<T>({windows, rows}, {{weight, width}, shape.outputs}, width, {y, shape.outputs},
-              threads);
+  with_scheme<T>(shape, rounded,
+                 [&]<const auto & S>() { body(Convolver<T, S>(shape, rounded, threads)); });
 }
 
 }  // namespace
 
 template <class T>
 void convolution(Convolution shape, const T* x, const T* weight, T* y, int threads) {
-  if (shape.batch * shape.y_length() <= 48) return convolve_directly(shape, x, weight, y, threads);
-  with_convolver<T>(shape, threads, [&](const auto& convolver) { convolver.forward(x, weight, y); });
+  with_convolver<T>(shape, threads,
+                    [&](const auto& convolver) { convolver.forward(x, weight, y); });
 }
 
 template <class T>

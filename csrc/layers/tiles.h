@@ -30,15 +30,6 @@ template <class T, auto ToProducts, int Hop>
 struct Tiling {
   Index length, channels, offset, tiles;
 
-  // Starts to load one of so many parts of a block.
-  void prefetch_part(const T* signal, Block block, Index part, Index parts) const {
-    const Index rows = block.samples * length;
-    for (Index r = rows * part / parts, end = rows * (part + 1) / parts; r < end; ++r) {
-      const Index start = start_of(block, 0) + r * channels;
-      for (Index c = 0; c < block.width; c += 64 / sizeof(T)) prefetch(signal, (start + c) * sizeof(T));
-    }
-  }
-
   // The planes get a row for each tile.
   void to_planes(const T* signal, Block block, const Planes<T>& out) const {
     const auto [length, channels, offset, tiles] = *this;
@@ -49,8 +40,9 @@ struct Tiling {
         const Matrix<T> products = out.of_row(b * tiles + tile);
         const auto transform = [=](auto is_inside) RAILKERN_LAMBDA {
           each_vector<T>(block.width, [=](auto v) {
-            ToProducts.apply([=](int i) { return is_inside(start + i) ? v(sample[start + i]) : Vec<T>{}; },
-                             [=](int j, Vec<T> value) { store(products[j] + v.at, value); });
+            ToProducts.apply(
+                [=](int i) { return is_inside(start + i) ? v(sample[start + i]) : Vec<T>{}; },
+                [=](int j, Vec<T> value) { store(products[j] + v.at, value); });
           });
         };
         if (start >= 0 && start + kSpan <= length) {
@@ -64,7 +56,6 @@ struct Tiling {
 
   // The transpose of the above. Tiles may overlap, or leave gaps.
   void from_planes(const Planes<T>& in, Block block, T* signal) const {
-    
     const auto [length, channels, offset, tiles] = *this;
     for (Index b = 0; b < block.samples; ++b) {
       const Matrix<T> sample{signal + start_of(block, b), channels};
@@ -74,10 +65,11 @@ struct Tiling {
         Vec<T> pending[kSpan + Hop] = {};
         for (Index tile = 0, t = -offset; t < length; ++tile, t += Hop) {
           if (tile < tiles) {
-            kTransposed<ToProducts>.apply([&](int j) { return load(first[j] + tile * pitch + v.at); },
-                                [&](int i, Vec<T> value) {
-                                  pending[i] = i < kSpan - Hop ? pending[i] + value : value;
-                                });
+            kTransposed<ToProducts>.apply(
+                [&](int j) { return load(first[j] + tile * pitch + v.at); },
+                [&](int i, Vec<T> value) {
+                  pending[i] = i < kSpan - Hop ? pending[i] + value : value;
+                });
           }
           RAILKERN_UNROLL
           for (int i = 0; i < kSpan + Hop; ++i) {
@@ -118,7 +110,6 @@ void weights_by_input(Rows<T> weights, Index inputs, const Planes<T>& out) {
 // The transpose of the above, which gives the weights' gradient.
 template <auto OfTaps, class T>
 void weights_from_planes(const Planes<T>& in, Index inputs, Index outputs, Matrix<T> weights) {
-  
   constexpr Index taps = OfTaps.columns;
   const Grid<T> turned(kLanes<T> * taps, outputs);
   for (Index top = 0; top < inputs; top += kLanes<T>) {
@@ -127,7 +118,7 @@ void weights_from_planes(const Planes<T>& in, Index inputs, Index outputs, Matri
       const Matrix<T> by_tap = turned.from(c * taps), products = in.of_row(top + c);
       each_vector<T>(outputs, [=](auto v) {
         kTransposed<OfTaps>.apply([=](int j) { return v(products[j]); },
-                      [=](int t, Vec<T> value) { store(by_tap[t] + v.at, value); });
+                                  [=](int t, Vec<T> value) { store(by_tap[t] + v.at, value); });
       });
     }
     transpose_matrix<T>({turned, count * taps}, outputs, weights.from(0, top * taps));

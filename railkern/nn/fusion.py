@@ -31,6 +31,16 @@ def convolve(conv: nn.Conv1d, x: Tensor) -> Tensor:
     return (y if conv.bias is None else y + conv.bias).mT
 
 
+def convolve_and_pool(conv: nn.Conv1d, x: Tensor) -> Tensor:
+    """``max_pool1d(conv(x), 2)``"""
+    arguments = _convolution_arguments(conv, x)
+    if arguments is None or conv.bias is None:
+        return nn.functional.max_pool1d(conv(x), 2)
+    # max_pool2d keeps channels last, and leaves half as many values to add the bias to.
+    pooled = nn.functional.max_pool2d(convolution(*arguments).mT.unsqueeze(2), (1, 2))
+    return pooled.squeeze(2) + conv.bias[:, None]
+
+
 def normalize(norm: Any, x: Tensor, residual: Tensor | None = None, relu: bool = True) -> Tensor:
     """``relu(norm(x) + residual)``"""
     count = x.shape[0] * x.shape[2]
@@ -48,7 +58,7 @@ def normalize(norm: Any, x: Tensor, residual: Tensor | None = None, relu: bool =
 def convolve_and_normalize(
     conv: nn.Conv1d, norm: nn.BatchNorm1d, x: Tensor, residual: Tensor | None, relu: bool
 ) -> Tensor:
-    """The two above in turn: for inference, as one call that makes one tensor."""
+    """``normalize`` after ``convolve``: for inference, as one call that makes one tensor."""
     is_inference = not (norm.training or torch.is_grad_enabled()) and _is_usual_norm(norm)
     if is_inference and conv.bias is None and (arguments := _convolution_arguments(conv, x)):
         return inference_unit(*arguments, *_norm_arguments(norm, x.dtype, residual, relu)).mT

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from railkern.nn.fusion import convolve, convolve_and_normalize
+from railkern.nn.fusion import convolve_and_normalize, convolve_and_pool
 from railkern.ops.arguments import check_count
 
 
@@ -58,9 +58,7 @@ class ResNet12(nn.Module):
         """With ``drop_last``, the last block keeps only its shortcut."""
         if x.ndim != 3 or x.shape[1] != self.in_channels:
             raise ValueError(f"x must have shape (B, {self.in_channels}, L), got {tuple(x.shape)}")
-        # max_pool2d keeps a channels-last layout, which max_pool1d drops.
-        pooled = nn.functional.max_pool2d(convolve(self.stem, x).unsqueeze(2), (1, 2)).squeeze(2)
-        return self.last_block(self.blocks(pooled), drop_last)
+        return self.last_block(self.blocks(convolve_and_pool(self.stem, x)), drop_last)
 
     @staticmethod
     def features(width: int, length: int) -> int:
