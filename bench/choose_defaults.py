@@ -2,7 +2,8 @@
 
     python -m bench.choose_defaults [CHANGE ...]
 
-Each fault size is held out in turn. The drive end, which is the test set, is never read.
+The outer-race faults are held out, and then the others. The drive end, which is the test set, is
+never read.
 """
 
 import sys
@@ -16,35 +17,36 @@ from railkern.models import SPIMCLConfig
 from railkern.training.episodic import EpisodicSettings, train
 from railkern.training.evaluation import evaluate
 
-CONFIG, SETTINGS = SPIMCLConfig(), EpisodicSettings(episodes=1000, loss_on_mean=False)
+CONFIG, SETTINGS = SPIMCLConfig(), EpisodicSettings(episodes=1000, ways=10, queries=5)
+FOLDS, SEEDS = [("OR",), ("IR", "B")], (0, 1)
 CHANGES = {
-    "starting point": {},
-    "another seed": {"settings": replace(SETTINGS, seed=1)},
-    "real classes only": {"invent": list},
-    "waveform": {"config": replace(CONFIG, front_end="waveform")},
-    "pair scale": {"config": replace(CONFIG, scale="pair")},
-    "NoSP": {"config": replace(CONFIG, sensor_perturb=False)},
-    "NoMP": {"config": replace(CONFIG, model_perturb=False)},
-    "loss on the mean": {"settings": replace(SETTINGS, loss_on_mean=True)},
+    "none": {},
+    "no random gains": {"settings": replace(SETTINGS, gain_spread=0.0)},
+    "one taper": {"config": replace(CONFIG, tapers=1)},
+    "5 ways of 10 queries": {"settings": replace(SETTINGS, ways=5, queries=10)},
+    "real classes only": {"invent": list, "settings": replace(SETTINGS, ways=7)},
+    "loss on the clean path": {"settings": replace(SETTINGS, loss_on_mean=False)},
     "no all-class loss": {"settings": replace(SETTINGS, all_class_weight=0.0)},
-    "learning rate 0.001": {"settings": replace(SETTINGS, learning_rate=1e-3)},
     "width 32": {"config": replace(CONFIG, width=32)},
-    "3000 episodes": {"settings": replace(SETTINGS, episodes=3000)},
 }
 
 
-def validate(held_out, config=CONFIG, settings=SETTINGS, invent=cwru.with_invented_classes):
+def fan_end(load_hp, held_out, wanted):
+    entries = cwru.faults("FE", load_hp)
+    return cwru.load(entry for entry in entries if (entry.fault in held_out) == wanted)
+
+
+def validate(held_out, seed, config=CONFIG, settings=SETTINGS, invent=cwru.with_invented_classes):
     """1-shot accuracy with queries from the same recording, and from the 3 hp one."""
-    seen = cwru.training_set(set(cwru.FAULT_MILS) - {held_out})
-    network = train(Windows(invent(seen), 243), config, settings).network
-    idle, loaded = (Windows(cwru.load(cwru.faults("FE", hp, [held_out])), 243) for hp in (0, 3))
-    # Two of the sizes have only four classes.
-    return [evaluate(network, idle, query, ways=4)[0].accuracy for query in (None, loaded)]
+    seen = cwru.training_set(mils=()) + fan_end(0, held_out, False)
+    network = train(Windows(invent(seen), 243), config, replace(settings, seed=seed)).network
+    idle, loaded = (Windows(fan_end(hp, held_out, True), 243) for hp in (0, 3))
+    return [evaluate(network, idle, query)[0].accuracy for query in (None, loaded)]
 
 
 if __name__ == "__main__":
     print("| Change | Same recording | Other load |\n|---|--:|--:|")
     for name in sys.argv[1:] or CHANGES:
-        folds = torch.tensor([validate(mils, **CHANGES[name]) for mils in cwru.FAULT_MILS])
-        same, other = 100 * folds.mean(0)
+        runs = [validate(fold, seed, **CHANGES[name]) for fold in FOLDS for seed in SEEDS]
+        same, other = 100 * torch.tensor(runs).mean(0)
         print(f"| {name} | {same:.2f} | {other:.2f} |", flush=True)

@@ -55,16 +55,19 @@ inline void bind_convolution(py::module_& module) {
 template <class T>
 BatchNorm<T> batch_norm_of(Tensors& tensors, py::handle x, py::handle weight, py::handle bias,
                            py::handle residual, py::handle mean, py::handle variance, double eps,
-                           bool relu) {
-  const Shape<1> shape(x);
-  const Index channels = shape.item[0], values = shape.batch * channels;
-  if (mean.is_none() && shape.batch == 0)
-    throw py::value_error("got no rows to take statistics of");
+                           bool relu, bool channels_last) {
+  const Shape<2> shape(x);
+  const Index rows = shape.batch * (channels_last ? shape.item[0] : 1);
+  const Index channels = shape.item[channels_last], length = channels_last ? 1 : shape.item[1];
+  const Index values = rows * channels * length;
+  if (mean.is_none() && rows * length == 0)
+    throw py::value_error("got no values to take statistics of");
   const auto given = [&](py::handle tensor) {
     return mean.is_none() ? nullptr : tensors.real<const T>(tensor, channels);
   };
-  return {shape.batch,
+  return {rows,
           channels,
+          length,
           tensors.real<const T>(x, values),
           tensors.real<const T>(weight, channels),
           tensors.real<const T>(bias, channels),
@@ -77,23 +80,23 @@ BatchNorm<T> batch_norm_of(Tensors& tensors, py::handle x, py::handle weight, py
 
 inline void bind_batch_norm(py::module_& module) {
   using py::handle;
-  module.def(
-      "batch_norm", [](py::sequence out, handle x, handle weight, handle bias, handle residual,
-                       handle mean, handle variance, double eps, bool relu) {
-        with_scalar_type(x, [&]<class T>(T, Tensors& tensors) {
-          const auto in =
-              batch_norm_of<T>(tensors, x, weight, bias, residual, mean, variance, eps, relu);
-          launch(batch_norm<T>, in, tensors.real<T>(out[0], in.rows * in.channels),
-                 tensors.real<T>(out[1], in.channels), tensors.real<T>(out[2], in.channels));
-        });
-      });
+  module.def("batch_norm",
+             [](py::sequence out, handle x, handle weight, handle bias, handle residual,
+                handle mean, handle variance, double eps, bool relu, bool channels_last) {
+               with_scalar_type(x, [&]<class T>(T, Tensors& tensors) {
+                 const auto in = batch_norm_of<T>(tensors, x, weight, bias, residual, mean,
+                                                  variance, eps, relu, channels_last);
+                 launch(batch_norm<T>, in, tensors.real<T>(out[0], in.values()),
+                        tensors.real<T>(out[1], in.channels), tensors.real<T>(out[2], in.channels));
+               });
+             });
   module.def("batch_norm_backward", [](py::sequence d_in, py::sequence d_out, handle x,
                                        handle weight, handle bias, handle residual, handle mean,
-                                       handle variance, double eps, bool relu) {
+                                       handle variance, double eps, bool relu, bool channels_last) {
     with_scalar_type(x, [&]<class T>(T, Tensors& tensors) {
-      const auto in =
-          batch_norm_of<T>(tensors, x, weight, bias, residual, mean, variance, eps, relu);
-      const Index values = in.rows * in.channels;
+      const auto in = batch_norm_of<T>(tensors, x, weight, bias, residual, mean, variance, eps,
+                                       relu, channels_last);
+      const Index values = in.values();
       launch(batch_norm_backward<T>, in, tensors.real<const T>(d_out[0], values),
              tensors.real<T>(d_in[0], values), tensors.real<T>(d_in[1], in.channels),
              tensors.real<T>(d_in[2], in.channels),
@@ -112,7 +115,7 @@ inline void bind_inference_unit(py::module_& module) {
                                   handle mean, handle variance, double eps, bool relu) {
     with_scalar_type(x, [&]<class T>(T, Tensors& tensors) {
       const auto norm =
-          batch_norm_of<T>(tensors, out, gain, bias, residual, mean, variance, eps, relu);
+          batch_norm_of<T>(tensors, out, gain, bias, residual, mean, variance, eps, relu, true);
       T* const y = convolve<T>(tensors, out, x, weight,
                                convolution_of(x, weight, stride, padding, in_bfloat16));
       launch(batch_norm<T>, norm, y, nullptr, nullptr);
@@ -186,7 +189,7 @@ inline void bind_group_convolution(py::module_& module) {
       launch(group_convolution_backward<T>, s, tensors.real<const T>(x, values),
              tensors.real<const T>(weight, s.weights),
              tensors.real<const T>(d_out[0], s.batch * outputs * s.y_length()),
-             tensors.real<T>(d_in[0], values), tensors.real<T>(d_in[1], s.weights),
+             tensors.batched<T>(d_in[0], 1, values).data, tensors.real<T>(d_in[1], s.weights),
              bias.is_none() ? nullptr : tensors.real<T>(d_in[2], outputs));
     });
   });

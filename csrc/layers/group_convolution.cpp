@@ -105,13 +105,14 @@ void group_convolution_backward(GroupConvolution shape, const T* x, const T* wei
     for (Index chunk = begin; chunk < end; ++chunk) {
       for (Index b = shape.batch * chunk / chunks; b < shape.batch * (chunk + 1) / chunks; ++b) {
         const Matrix<const T> d_out{d_y + b * shape.outputs * length, length};
-        std::fill_n(d_x + b * size, size, 0);
+        if (d_x) std::fill_n(d_x + b * size, size, 0);
         for (const Group& group : std::span(shape.groups, shape.group_count)) {
           const Index depth = group.inputs * shape.taps;
           const Rows<T> d_rows{d_out.from(group.first_output), group.outputs};
           unfolded.gather(group, x + b * size);
           dot_rows<T>(d_rows, {unfolded.rows, depth}, length,
                       {of_sample + group.first_weight, depth}, 1);
+          if (!d_x) continue;
           combine_rows<T>({weight + group.first_weight, depth, 1, depth}, d_rows, length,
                           d_unfolded.rows, 1);
           d_unfolded.scatter_add(group, d_x + b * size);

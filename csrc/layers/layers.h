@@ -1,4 +1,5 @@
-// The kernels behind the backbone's layers. The conventions are those of kernels.h.
+// The kernels behind the backbone's layers. The conventions are those of kernels.h, and a
+// convolution's d_x may be absent.
 #pragma once
 
 #include "core/index.h"
@@ -19,19 +20,21 @@ struct Convolution {
 
 template <class T>
 void convolution(Convolution shape, const T* x, const T* weight, T* y, int threads);
-// d_x may be absent.
 template <class T>
 void convolution_backward(Convolution shape, const T* x, const T* weight, const T* d_y, T* d_x,
                           T* d_weight, int threads);
 
-// y = relu(weight * (x - mean) / sqrt(variance + eps) + bias + residual), on (rows, channels).
-// Without given statistics, it takes those of x.
+// y = relu(weight * (x - mean) / sqrt(variance + eps) + bias + residual), on (rows, channels,
+// length), where a length of 1 puts the channels last. Without given statistics, it takes those of
+// x.
 template <class T>
 struct BatchNorm {
-  Index rows, channels;
+  Index rows, channels, length;
   const T *x, *weight, *bias, *residual, *mean, *variance;
   double eps;
   bool relu;
+
+  Index values() const { return rows * channels * length; }
 };
 
 // y may be x, and the statistics are written only where there is room for them.

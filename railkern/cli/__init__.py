@@ -15,6 +15,7 @@ COMMANDS = {
     "evaluate": "score a model",
     "groups": "group channels by their synchrony",
     "simulate": "write simulated recordings of a train",
+    "reproduce": "regenerate the papers' tables and figures",
     "info": "show which back end each device gets",
 }
 

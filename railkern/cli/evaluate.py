@@ -8,12 +8,21 @@ from typing import Any
 from torch import Tensor
 
 from railkern.cli import options
-from railkern.data.datasets import Dataset, Held
+from railkern.data.datasets import Dataset
 from railkern.data.recordings import Recording, listing
 from railkern.data.windows import Windows
 from railkern.models import SPIMCLConfig, SynchronyConfig, TrainedModel, Untrained
 from railkern.training.evaluation import evaluate_held
 from railkern.training.supervised import confusion_of, metrics
+
+PROTOCOLS = {
+    "standard": "balanced queries",
+    "one-class": "all queries of one class; on cwru, at another load too",
+    "other-load": "cwru's queries at 3 hp",
+    "fault-type": "cwru's inner race, ball or outer race, on another bearing",
+    "other-speed": "hst's queries at 160, 250 or 300 km/h",
+}
+PROTOCOL_HELP = ". ".join(f"{name}: {meaning}" for name, meaning in PROTOCOLS.items())
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--plot", type=Path, metavar="PNG", help="draw the confusion matrix")
 
     few_shot = parser.add_argument_group("few-shot models")
+    few_shot.add_argument("--protocol", choices=PROTOCOLS, default="standard", help=PROTOCOL_HELP)
     options.add_number(few_shot, "--shots", 1, "examples a class")
     few_shot.add_argument("--ways", type=int, metavar="N", help="classes in an episode (5, or all)")
     options.add_number(few_shot, "--queries", 10, "queries a class")
@@ -76,9 +86,15 @@ def _conformed(recordings: list[Recording], model: TrainedModel) -> list[Recordi
 
 def _score_few_shot(args: argparse.Namespace, model: TrainedModel, dataset: Dataset) -> Result:
     assert isinstance(model.config, SPIMCLConfig)
-    support, query, notes = dataset.unseen()
-    held = Held(_conformed(support, model), query and _conformed(query, model))
-    classes = tuple(sorted({each.label for each in support}))
+    folds = [
+        held._replace(
+            support=_conformed(held.support, model),
+            query=held.query and _conformed(held.query, model),
+        )
+        for held in dataset.folds(args.protocol)
+    ]
+    held, notes = folds[0], folds[0].notes
+    classes = tuple(sorted({each.label for each in held.support}))
     if known := [name for name in classes if name in model.training.get("seen", [])]:
         notes = (
             *notes,
@@ -89,15 +105,21 @@ def _score_few_shot(args: argparse.Namespace, model: TrainedModel, dataset: Data
 
     examples = Windows(_conformed(dataset.seen(), model) or held.support, model.window).sample()
     networks = {"SPI-MCL": model.few_shot, "untrained spectrum": Untrained(examples)}
-    if model.config.front_end == "residual":
-        networks["untrained residual"] = Untrained(examples, model.config.lags)
-    task = {name: getattr(args, name) for name in ("shots", "queries", "episodes", "steps", "seed")}
+    if not model.config.has_resnet:
+        networks[f"untrained {model.config.front_end}"] = Untrained(examples, model.config)
+    task = {name: getattr(args, name) for name in ("queries", "episodes", "steps", "seed")}
     task["ways"] = min(5, len(classes)) if args.ways is None else args.ways
     device = next(model.network.parameters()).device
     scores = {
         name: evaluate_held(
-            network.to(device), held, model.window, dataset.test_windows, progress=True, **task
-        )
+            network.to(device),
+            folds,
+            model.window,
+            dataset.test_windows,
+            shots=[args.shots],
+            progress=True,
+            **task,
+        )[0]
         for name, network in networks.items()
     }
 
@@ -105,14 +127,17 @@ def _score_few_shot(args: argparse.Namespace, model: TrainedModel, dataset: Data
     report = (
         ours
         | task
-        | dict(zip(["baseline", "residual_baseline"], others, strict=False))
-        | {"notes": notes}
+        | dict(zip(["baseline", f"{model.config.front_end}_baseline"], others, strict=False))
+        | {"shots": args.shots, "protocol": args.protocol, "notes": notes}
     )
     rows = [
         [name, f"{each.accuracy:.2%}", f"+/- {100 * each.ci95:.2f}"]
         for name, each in scores.items()
     ]
-    title = f"{dataset.name}, {task['ways']}-way {args.shots}-shot, {args.episodes} episodes"
+    title = (
+        f"{dataset.name}, {args.protocol} protocol, {task['ways']}-way {args.shots}-shot, "
+        f"{args.episodes} episodes"
+    )
     return (
         title,
         report,
@@ -124,6 +149,8 @@ def _score_few_shot(args: argparse.Namespace, model: TrainedModel, dataset: Data
 
 def _score_classifier(args: argparse.Namespace, model: TrainedModel, dataset: Dataset) -> Result:
     assert isinstance(model.config, SynchronyConfig)
+    if args.protocol != "standard":
+        raise ValueError(f"--protocol {args.protocol} is for few-shot models, but got a classifier")
     recordings = _conformed(dataset.labelled("test"), model)
     options.tell_about(recordings)
     windows = Windows(recordings, model.window)

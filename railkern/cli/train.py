@@ -10,6 +10,7 @@ import torch
 
 from railkern.cli import options
 from railkern.data.datasets import Dataset, Held
+from railkern.data.folders import Folder
 from railkern.data.windows import Windows
 from railkern.groups import GROUPINGS, LINKAGES, Groups, find_groups
 from railkern.models import SPIMCLConfig, SynchronyConfig, TrainedModel
@@ -18,10 +19,10 @@ from railkern.training.checkpoint import differences
 from railkern.training.episodic import EpisodicSettings, train
 from railkern.training.evaluation import evaluate_held
 from railkern.training.ranks import joining, rank_and_size
+from railkern.training.recipes import usual_recipe
 from railkern.training.supervised import SupervisedSettings, train_classifier
 
 LAGS = SPIMCLConfig.lags
-RESIDUAL_EPISODES = 500  # there is little for that model to learn
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,10 +57,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     few_shot.add_argument(
         "--sp",
         action=argparse.BooleanOptionalAction,
-        help="sensor-wise perturbation (on, but for residuals)",
+        help="sensor-wise perturbation (on for a spectrum or waveform)",
     )
     few_shot.add_argument("--no-mp", action="store_true", help="no model perturbation")
     few_shot.add_argument("--real-classes", action="store_true", help="invent no further classes")
+    few_shot.add_argument(
+        "--gain-spread", type=float, metavar="X", help="of random gains; 0 if level marks a fault"
+    )
     for purpose in ("validation", "test"):
         few_shot.add_argument(
             f"--{purpose}-classes",
@@ -106,33 +110,30 @@ Plan = tuple[Windows, Any, Any, Callable[..., TrainedModel]]
 
 
 def _spi_mcl(args: argparse.Namespace, dataset: Dataset) -> Plan:
-    recordings = dataset.seen()
-    if not recordings:
-        raise ValueError("every class is kept aside, so none is left to train on")
-    options.tell_about(recordings)
-    coupled = dataset.is_coupled() and not args.groups and args.lags != 0
-    front_end: Any = args.front_end or ("residual" if coupled else "spectrum")
-    residual = front_end == "residual"
-    if not (args.real_classes or residual):
-        recordings = dataset.invent(recordings)
-    windows = Windows(recordings, options.window(args, dataset))
-    config = SPIMCLConfig(
-        front_end,
+    if isinstance(dataset, Folder):
+        options.tell_about(dataset.seen())
+    coupled = not args.groups and args.lags != 0 and dataset.is_coupled()
+    usual = usual_recipe(args.front_end or ("residual" if coupled else "spectrum"))
+    invents = usual.invents_classes and not args.real_classes
+    windows = replace(usual, invents_classes=invents, **_given(window=args.window)).windows(dataset)
+    config = replace(
+        usual.config,
         scale=args.scale,
-        sensor_perturb=not residual if args.sp is None else args.sp,
-        model_perturb=not args.no_mp,
+        model_perturb=usual.config.model_perturb and not args.no_mp,
         groups=() if args.groups is None else _groups(args, windows, args.groups),
-        **_given(width=args.width, lags=args.lags),
+        **_given(width=args.width, lags=args.lags, sensor_perturb=args.sp),
     )
-    ways = min(5, len(windows.classes)) if args.ways is None else args.ways
-    settings = EpisodicSettings(ways=ways, shots=args.shots, queries=args.queries, seed=args.seed)
-    settings = replace(settings, episodes=RESIDUAL_EPISODES) if residual else settings
-    return (
-        windows,
-        config,
-        replace(settings, **_given(episodes=args.episodes, learning_rate=args.learning_rate)),
-        train,
+    settings = replace(
+        usual.settings,
+        ways=args.ways,
+        shots=args.shots,
+        queries=args.queries,
+        seed=args.seed,
+        **_given(
+            episodes=args.episodes, learning_rate=args.learning_rate, gain_spread=args.gain_spread
+        ),
     )
+    return windows, config, settings, train
 
 
 def _classifier(args: argparse.Namespace, dataset: Dataset) -> Plan:
@@ -167,7 +168,7 @@ def _given(**settings: Any) -> dict[str, Any]:
 
 def _validate(model: TrainedModel, held: Held, shots: int) -> None:
     options.tell(held.notes)
-    score = evaluate_held(model.few_shot, held, model.window, shots=shots)
+    (score,) = evaluate_held(model.few_shot, [held], model.window, shots=[shots])
     print(f"validation classes, {shots}-shot: {score.accuracy:.2%} +/- {100 * score.ci95:.2f}")
 
 

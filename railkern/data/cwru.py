@@ -7,6 +7,7 @@ import csv
 import hashlib
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -76,6 +77,20 @@ def with_invented_classes(recordings: list[Recording]) -> list[Recording]:
 def held_out_set(load_hp: int = 0) -> list[Recording]:
     """The drive end's 13 faults."""
     return load(faults("DE", load_hp))
+
+
+def types_across_bearings(
+    end: Literal["DE", "FE"], mils: int
+) -> tuple[list[Recording], list[Recording]]:
+    """The faults of the other sizes, and those of this size, labelled IR, B or OR.
+
+    Size is what parts the bearings: an outer race at three clock positions may be one bearing.
+    """
+
+    def by_type(sizes: set[int]) -> list[Recording]:
+        return [replace(_read(entry), label=entry.fault) for entry in faults(end, mils=sizes)]
+
+    return by_type(set(FAULT_MILS) - {mils}), by_type({mils})
 
 
 def load(entries: Iterable[Entry]) -> list[Recording]:

@@ -1,5 +1,6 @@
 """Data sets: what to train on and what to test on. Nothing is read until it is asked for."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from railkern.data import cwru, hst
@@ -14,11 +15,13 @@ class Held(NamedTuple):
         support: Where examples come from.
         query: Where queries come from, or ``None`` for other windows of the same recordings.
         notes: What a reader of the score should know.
+        one_class: Whether all the queries of an episode are of one class.
     """
 
     support: list[Recording]
     query: list[Recording] | None = None
     notes: tuple[str, ...] = ()
+    one_class: bool = False
 
 
 class Dataset:
@@ -26,9 +29,11 @@ class Dataset:
 
     Attributes:
         test_windows: How many windows of each test recording to use, or ``None`` for all.
+        protocols: The ways to test on it.
     """
 
     name: str
+    protocols: tuple[str, ...] = ("standard", "one-class")
     test_windows: int | None = 500
 
     def window(self) -> int:
@@ -51,6 +56,14 @@ class Dataset:
         """The test classes of the few-shot split."""
         raise NotImplementedError
 
+    def folds(self, protocol: str) -> list[Held]:
+        """The tests of one of ``protocols``, which share the episodes equally."""
+        if protocol not in self.protocols:
+            raise ValueError(
+                f"{self.name} has protocols {', '.join(self.protocols)}, got {protocol}"
+            )
+        return [self.unseen()._replace(one_class=protocol == "one-class")]
+
     def validation(self) -> Held | None:
         """Classes to score when training ends, if any are set aside."""
         return None
@@ -66,6 +79,7 @@ class Dataset:
 
 class Cwru(Dataset):
     name = "cwru"
+    protocols = ("standard", "other-load", "one-class", "fault-type")
 
     def seen(self) -> list[Recording]:
         return cwru.training_set()
@@ -73,6 +87,14 @@ class Cwru(Dataset):
     def unseen(self) -> Held:
         note = "as in the paper, support and queries are separate windows of one recording"
         return Held(cwru.held_out_set(), notes=(note,))
+
+    def folds(self, protocol: str) -> list[Held]:
+        if protocol in ("other-load", "one-class"):
+            idle, loaded = cwru.held_out_set(0), cwru.held_out_set(3)
+            return [Held(idle, loaded, one_class=protocol == "one-class")]
+        if protocol == "fault-type":
+            return [Held(*cwru.types_across_bearings("DE", mils)) for mils in cwru.FAULT_MILS]
+        return super().folds(protocol)
 
     def invent(self, recordings: list[Recording]) -> list[Recording]:
         return cwru.with_invented_classes(recordings)
@@ -82,17 +104,35 @@ class Cwru(Dataset):
         return cwru.load(cwru.faults("FE", load_hp) + cwru.faults("DE", load_hp))
 
 
+@dataclass
 class Hst(Dataset):
+    """``seconds`` is the length of each class in the few-shot split, and its number of windows."""
+
+    seconds: float = 500
     name = "hst (simulated)"
+    protocols = ("standard", "one-class", "other-speed")
 
     def is_coupled(self) -> bool:
         return True
 
     def seen(self) -> list[Recording]:
-        return hst.runs(hst.SEEN, 500, hst.TRAINING)
+        return hst.runs(
+            hst.SEEN, self.seconds / len(hst.MIXED_SPEEDS), hst.TRAINING, hst.MIXED_SPEEDS
+        )
 
     def unseen(self) -> Held:
-        return Held(hst.runs(hst.UNSEEN, 500, hst.SUPPORT), hst.runs(hst.UNSEEN, 500, hst.QUERY))
+        support, query = (hst.runs(hst.UNSEEN, self.seconds, n) for n in (hst.SUPPORT, hst.QUERY))
+        return Held(support, query)
+
+    def folds(self, protocol: str) -> list[Held]:
+        if protocol != "other-speed":
+            return super().folds(protocol)
+        speeds = [speed for speed in hst.MIXED_SPEEDS if speed != hst.USUAL_SPEED]
+        seconds = self.seconds / len(speeds)
+        support = hst.runs(hst.UNSEEN, seconds, hst.SUPPORT)
+        return [
+            Held(support, hst.runs(hst.UNSEEN, seconds, hst.QUERY, [speed])) for speed in speeds
+        ]
 
     def labelled(self, part: str) -> list[Recording]:
         seconds, run = (120, hst.TRAINING) if part == "train" else (60, hst.TEST)

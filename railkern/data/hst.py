@@ -10,15 +10,21 @@ from railkern.data.simulator import CLASSES, simulate
 
 UNSEEN = tuple(name for name in CLASSES if name.startswith(("air_spring", "vertical_damper")))
 SEEN = tuple(name for name in CLASSES if name not in UNSEEN)
-MIXED_SPEEDS = (160.0, 200.0, 250.0, 300.0)
+USUAL_SPEED, MIXED_SPEEDS = 200.0, (160.0, 200.0, 250.0, 300.0)
 
 # Each purpose has its own runs, and so its own tracks.
 TRAINING, VALIDATION, SUPPORT, QUERY, TEST = range(100, 105)
 
 
 def runs(
-    classes: Sequence[str], seconds: float, run: int, speeds: Sequence[float] = (200.0,)
+    classes: Sequence[str],
+    seconds: float,
+    run: int,
+    speeds: Sequence[float] = (USUAL_SPEED,),
+    seed: int = 0,
 ) -> list[Recording]:
     """One run of each class at each speed."""
-    cases = tqdm(list(product(classes, speeds)), "simulating", unit="run", leave=False, delay=1)
-    return [simulate(fault, seconds, speed=speed, run=run) for fault, speed in cases]
+    cases = tqdm(
+        list(product(classes, speeds)), "simulating", unit="run", leave=False, delay=1, disable=None
+    )
+    return [simulate(fault, seconds, speed=speed, run=run, seed=seed) for fault, speed in cases]

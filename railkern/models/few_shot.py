@@ -19,13 +19,21 @@ class FewShotModel(nn.Module):
     train_steps = 1
     test_steps = 10
 
+    @property
+    def usual_steps(self) -> int:
+        return self.train_steps if self.training else self.test_steps
+
     def clean(self, x: Tensor) -> Tensor:
         """Windows ``(B, C, L)`` to the first path's features ``(B, D)``, which are never random."""
         raise NotImplementedError
 
     def embed(self, x: Tensor) -> list[Tensor]:
         """Windows ``(B, C, L)`` to features ``(B, D)`` for each path."""
-        raise NotImplementedError
+        return [self.clean(x)]
+
+    def features_of(self, paths: Sequence[Tensor]) -> Tensor:
+        """What a loss over all training classes reads: ``(paths * B, D)``, a path at a time."""
+        return torch.cat(list(paths))
 
     def classify(
         self,
@@ -36,11 +44,19 @@ class FewShotModel(nn.Module):
         steps: int | None = None,
         num_classes: int | None = None,
     ) -> SoftKMeansResult:
-        """:func:`railkern.soft_kmeans` on embedded episodes, under this model's metric."""
-        if steps is None:
-            steps = self.train_steps if self.training else self.test_steps
+        """:func:`railkern.soft_kmeans` on embedded episodes, under this model's metric.
+
+        In eval mode it is gated, since real queries are often all of one class.
+        """
+        steps = self.usual_steps if steps is None else steps
         return soft_kmeans(
-            support, labels, query, steps=steps, scale=self.scale, num_classes=num_classes
+            support,
+            labels,
+            query,
+            steps=steps,
+            scale=self.scale,
+            num_classes=num_classes,
+            gated=not self.training,
         )
 
     def forward(

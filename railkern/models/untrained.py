@@ -3,27 +3,25 @@
 from torch import Tensor
 
 from railkern.models.few_shot import FewShotModel
-from railkern.models.inputs import normalizer
-from railkern.nn import Correlation, LogSpectrum
+from railkern.models.spi_mcl_config import SPIMCLConfig
 
 
 class Untrained(FewShotModel):
     """No network: a front end's output, less its mean over the training windows ``(B, C, L)``.
 
-    The front end is the log spectrum, or with ``lags`` the correlation of prediction residuals.
+    The front end is that of ``config``, and by default the log spectrum.
     """
 
     mean: Tensor
 
-    def __init__(self, examples: Tensor, lags: int = 0) -> None:
+    def __init__(self, examples: Tensor, config: SPIMCLConfig | None = None) -> None:
         super().__init__()
-        self.normalize = normalizer(examples.shape[1], lags, examples)
-        self.front_end = Correlation() if lags else LogSpectrum()
+        config = config or SPIMCLConfig()
+        self.normalize, self.front_end = config.inputs(examples.shape[1], examples)
         self.scale = 0.2
-        self.register_buffer("mean", self.front_end(self.normalize(examples)).mean(0))
+        mean = self.front_end(self.normalize(examples)).mean(0)
+        # An envelope's lines already stand on 0, and their mean would bring in another machine's.
+        self.register_buffer("mean", mean * (config.front_end != "envelope"))
 
     def clean(self, x: Tensor) -> Tensor:
         return (self.front_end(self.normalize(x)) - self.mean).flatten(1)
-
-    def embed(self, x: Tensor) -> list[Tensor]:
-        return [self.clean(x)]

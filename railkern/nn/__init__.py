@@ -1,6 +1,6 @@
 """Layers over the ops."""
 
-from railkern.nn.front_ends import LogSpectrum, Standardize
+from railkern.nn.front_ends import EnvelopeSpectrum, LogSpectrum, Standardize
 from railkern.nn.grouped import GroupStem, UnevenGroupConv1d
 from railkern.nn.perturb import SensorPerturb
 from railkern.nn.residuals import Correlation, Whiten
@@ -9,6 +9,7 @@ from railkern.nn.scales import InstanceScale, PairScale
 
 __all__ = [
     "Correlation",
+    "EnvelopeSpectrum",
     "GroupStem",
     "InstanceScale",
     "LogSpectrum",

@@ -47,12 +47,15 @@ def normalize(norm: Any, x: Tensor, residual: Tensor | None = None, relu: bool =
     if not (_is_usual_norm(norm) and count > 1 and _suits_kernels(x, norm.weight)):
         y = norm(x) if residual is None else norm(x) + residual
         return y.relu() if relu else y
-    y, mean, variance = batch_norm(x.mT, *_norm_arguments(norm, x.dtype, residual, relu))
+    last = residual is not None or not x.is_contiguous()
+    y, mean, variance = batch_norm(
+        x.mT if last else x, *_norm_arguments(norm, x.dtype, residual, relu), last
+    )
     if norm.training:
         norm.running_mean.lerp_(mean.detach(), norm.momentum)
         norm.running_var.lerp_(variance.detach() * (count / (count - 1)), norm.momentum)
         norm.num_batches_tracked.add_(1)
-    return y.mT
+    return y.mT if last else y
 
 
 def convolve_and_normalize(

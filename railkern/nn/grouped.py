@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from railkern.nn.fusion import is_stock
+from railkern.nn.fusion import is_stock, normalize
 from railkern.ops.backends import backend_for
 from railkern.ops.group_convolution import group_convolution, group_table
 
@@ -124,6 +124,21 @@ class GroupStem(nn.Sequential):
             first, nn.BatchNorm1d(width), nn.ReLU(), second, nn.BatchNorm1d(width), nn.ReLU()
         )
         self.out_channels = width
+
+    def forward(self, x: Tensor) -> Tensor:
+        layers = list(self)
+        while layers:
+            layer = layers.pop(0)
+            if (
+                layers
+                and is_stock(layers[0], nn.ReLU)
+                and is_stock(layer, nn.BatchNorm1d)
+                and x.ndim == 3
+            ):
+                x, layers = normalize(layer, x), layers[1:]
+            else:
+                x = layer(x)
+        return x
 
 
 def share_filters(groups: Groups, width: int) -> list[int]:

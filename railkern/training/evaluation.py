@@ -33,6 +33,15 @@ class Score:
     ci95: float
     confusion: Tensor
 
+    @classmethod
+    def pooled(cls, folds: Sequence["Score"]) -> "Score":
+        """The mean of independent tests on the same classes."""
+        return cls(
+            sum(fold.accuracy for fold in folds) / len(folds),
+            math.hypot(*(fold.ci95 for fold in folds)) / len(folds),
+            torch.stack([fold.confusion for fold in folds]).sum(0),
+        )
+
 
 @torch.no_grad()
 def evaluate(
@@ -45,15 +54,19 @@ def evaluate(
     queries: int = 10,
     episodes: int = 1000,
     steps: int | None = None,
+    one_class: bool = False,
     seed: int = 0,
     progress: bool = False,
 ) -> list[Score]:
     """Score a model in eval mode, once for each number of shots.
 
-    The episodes depend on ``seed`` and the data alone, so models meet the same ones.
+    The episodes depend on ``seed`` and the data alone, so models meet the same ones. With
+    ``one_class``, all ``ways * queries`` queries of an episode are of one class.
     """
     check_count("episodes", episodes, low=2)
+    queries *= ways if one_class else 1
     samplers = [EpisodeSampler(windows, ways, count, queries, query_windows) for count in shots]
+    asked = slice(-queries if one_class else 0, None)
     was_training = model.training
     model.eval()
     try:
@@ -61,7 +74,9 @@ def evaluate(
             support = _embed(model, windows, progress)
             query = support if query_windows is None else _embed(model, query_windows, progress)
         return [
-            _score(model, support, query, sampler, len(windows.classes), episodes, steps, seed)
+            _score(
+                model, support, query, sampler, asked, len(windows.classes), episodes, steps, seed
+            )
             for sampler in samplers
         ]
     finally:
@@ -70,19 +85,32 @@ def evaluate(
 
 def evaluate_held(
     model: FewShotModel,
-    held: Held,
+    folds: Sequence[Held],
     window: int,
     limit: int | None = None,
     *,
-    shots: int = 1,
+    shots: Sequence[int] = (1,),
     ways: int | None = None,
+    episodes: int = 1000,
     **settings: Any,
-) -> Score:
+) -> list[Score]:
     """:func:`evaluate` on recordings, five ways unless there are fewer classes."""
-    support = Windows(held.support, window, limit)
-    query = Windows(held.query, window, limit) if held.query else None
-    ways = min(5, len(support.classes)) if ways is None else ways
-    return evaluate(model, support, query, ways=ways, shots=[shots], **settings)[0]
+
+    def scores(held: Held) -> list[Score]:
+        support = Windows(held.support, window, limit)
+        return evaluate(
+            model,
+            support,
+            Windows(held.query, window, limit) if held.query else None,
+            ways=min(5, len(support.classes)) if ways is None else ways,
+            shots=shots,
+            episodes=max(-(-episodes // len(folds)), 2),
+            one_class=held.one_class,
+            **settings,
+        )
+
+    check_count("episodes", episodes, low=2)
+    return [Score.pooled(each) for each in zip(*map(scores, folds), strict=True)]
 
 
 def _embed(model: FewShotModel, windows: Windows, progress: bool) -> list[Tensor]:
@@ -99,6 +127,7 @@ def _score(
     support: list[Tensor],
     query: list[Tensor],
     sampler: EpisodeSampler,
+    asked: slice,
     classes: int,
     episodes: int,
     steps: int | None,
@@ -111,11 +140,11 @@ def _score(
         result = model.classify(
             [path[batch.support] for path in support],
             batch.support_labels.to(support[0].device),
-            [path[batch.query] for path in query],
+            [path[batch.query[:, asked]] for path in query],
             steps=steps,
             num_classes=sampler.ways,
         )
-        truths.append(batch.classes[:, batch.query_labels])
+        truths.append(batch.classes[:, batch.query_labels[asked]])
         verdicts.append(batch.classes.gather(-1, result.log_probs.argmax(-1).cpu()))
     truth, verdict = torch.cat(truths), torch.cat(verdicts)
     accuracies = (truth == verdict).double().mean(-1)

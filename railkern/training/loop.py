@@ -26,6 +26,7 @@ def optimise(
     identity: dict[str, Any],
     checkpoint: Path | None = None,
     progress: bool = False,
+    after_step: Callable[[int], None] | None = None,
 ) -> None:
     """Minimise a loss with AdamW on a one-cycle schedule.
 
@@ -38,6 +39,7 @@ def optimise(
         next_loss: Draws a batch from torch's global generator, and returns its loss.
         identity: What defines this run. A checkpoint from any other is refused.
         checkpoint: Where progress is kept, and resumed from. The caller removes it.
+        after_step: Called with the number of steps done.
     """
     rank, ranks = rank_and_size()
     steps, progress = -(-steps // ranks), progress and rank == 0
@@ -67,6 +69,8 @@ def optimise(
             schedule.step()
             recent.append(loss.detach())
             bar.update()
+            if after_step:
+                after_step(step + 1)
             if time.monotonic() - saved_at < CHECKPOINT_SECONDS and step + 1 < steps:
                 continue
             mean_loss = torch.stack(recent).mean().item()

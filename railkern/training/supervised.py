@@ -1,5 +1,6 @@
 """Training and scoring a classifier over fixed classes."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -37,8 +38,12 @@ def train_classifier(
     device: torch.device | str = "cpu",
     checkpoint: Path | None = None,
     progress: bool = False,
+    watch: Callable[[int, TrainedModel], None] | None = None,
 ) -> TrainedModel:
-    """Train on windows that start anywhere in the recordings, with every class drawn equally."""
+    """Train on windows that start anywhere in the recordings, with every class drawn equally.
+
+    ``watch`` is shown the number of steps done, and the model, after each.
+    """
     settings = settings or SupervisedSettings()
     if config.classes != windows.classes:
         raise ValueError(f"the model has classes {config.classes}, but the data {windows.classes}")
@@ -62,6 +67,7 @@ def train_classifier(
         identity=model.header(),
         checkpoint=checkpoint,
         progress=progress,
+        after_step=(lambda done: watch(done, model)) if watch else None,
     )
     return model
 
@@ -74,12 +80,13 @@ def confusion_of(model: TrainedModel, windows: Windows, progress: bool = False) 
     classes = model.config.classes
     if strangers := sorted(set(windows.classes) - set(classes)):
         raise ValueError(f"the model was not trained on {', '.join(strangers)}")
-    network = model.network.eval()
+    was_training, network = model.network.training, model.network.eval()
     device = next(network.parameters()).device
     batches = tqdm(
         windows.batches(), "classifying", unit="batch", leave=False, disable=not progress, delay=1
     )
     verdicts = torch.cat([network(batch.to(device)).argmax(-1).cpu() for batch in batches])
+    network.train(was_training)
     truth = torch.tensor([classes.index(name) for name in windows.classes])[windows.labels]
     return (
         (truth * len(classes) + verdicts)

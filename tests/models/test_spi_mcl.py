@@ -52,10 +52,16 @@ def test_any_backbone():
 
 def test_one_step_in_training_and_ten_in_eval():
     model = SPIMCL(nn.Identity(), sensor_perturb=False)
-    episode = torch.randn(4, 1, 5), LABELS, torch.randn(9, 1, 5)
+    episode = (x := torch.randn(4, 1, 5)), LABELS, x[[0, 1, 3] * 3] + 0.3 * torch.randn(9, 1, 5)
     for training, steps in [(True, 1), (False, 10)]:
         assert torch.equal(model.train(training)(*episode)[0], model(*episode, steps=steps)[0])
     assert not torch.equal(model(*episode)[0], model(*episode, steps=1)[0])
+
+
+def test_queries_of_one_class_move_no_prototype_in_eval():
+    model, support = SPIMCL(nn.Identity(), sensor_perturb=False).eval(), torch.randn(4, 1, 30)
+    episode = support, LABELS, support[1] + 0.3 * torch.randn(20, 1, 30)
+    torch.testing.assert_close(model(*episode).log_probs, model(*episode, steps=0).log_probs)
 
 
 @pytest.mark.slow

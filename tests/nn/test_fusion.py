@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import railkern
-from railkern.nn import ResNet12
+from railkern.nn import GroupStem, ResNet12, UnevenGroupConv1d
 from railkern.nn.fusion import convolve, normalize
 from railkern.ops.convolution import SUPPORTED
 from tests.helpers import DTYPES, threads
@@ -31,12 +31,12 @@ def check(module, run, *inputs, tolerance):
 
 def random_convolution(seed, dtype):
     rng, (taps, stride) = random.Random(seed), sorted(SUPPORTED)[seed % 5]
-    inputs, outputs = (rng.choice([1, 7, 16, 70, 150]) for _ in range(2))
+    inputs, outputs = (rng.choice([1, 7, 16, 70, 150, 300]) for _ in range(2))
     conv = nn.Conv1d(
         inputs, outputs, taps, stride, rng.randint(0, 3), bias=seed % 3 == 0, dtype=dtype
     )
     return conv, torch.randn(
-        rng.choice([1, 2, 9]), inputs, rng.choice([3, 4, 17, 122, 401]), dtype=dtype
+        rng.choice([1, 2, 9, 23]), inputs, rng.choice([3, 4, 17, 122, 401]), dtype=dtype
     )
 
 
@@ -53,7 +53,7 @@ def test_convolution_under_autocast(seed):
         check(conv, convolve, x, tolerance=0.03)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(48))
 def test_batch_norm(seed):
     rng, dtype = random.Random(seed), DTYPES[seed % 2]
     norm = nn.BatchNorm1d(rng.choice([1, 5, 16, 70]), dtype=dtype).train(seed % 3 > 0)
@@ -63,6 +63,8 @@ def test_batch_norm(seed):
         2, rng.randint(1, 5), norm.num_features, rng.choice([3, 16, 99]), dtype=dtype
     )
     inputs, relu = [x + rng.choice([0, 30]), residual][: rng.randint(1, 2)], rng.random() < 0.7
+    if seed % 4 > 1:
+        inputs = [each.mT.contiguous().mT for each in inputs]
     check(
         norm,
         lambda *args: normalize(*args, relu=relu),
@@ -94,6 +96,26 @@ def test_it_ignores_the_thread_count():
             found.append(results(copy.deepcopy(network), nn.Module.__call__, x))
     # The stem's bias is the one sum that torch makes.
     assert [torch.equal(*pair) for pair in zip(*found, strict=True)].count(False) <= 1
+
+
+@pytest.mark.parametrize("rounded", [False, True])
+@pytest.mark.parametrize("layer", [nn.Conv1d(5, 7, 3), UnevenGroupConv1d([[0, 3], [1]], [2, 3], 3)])
+def test_an_input_that_needs_no_gradient(layer, rounded):
+    x = torch.randn(4, 5, 50)
+    run = convolve if isinstance(layer, nn.Conv1d) else nn.Module.__call__
+    with torch.autocast("cpu", torch.bfloat16, enabled=rounded):
+        y, _, *expected = results(layer, run, x)
+        mix = torch.randn(y.shape, generator=torch.Generator().manual_seed(0))
+        actual = torch.autograd.grad(run(layer, x), list(layer.parameters()), mix)
+    assert all(map(torch.equal, actual, expected))
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_the_group_stem(training):
+    stem = GroupStem(((0, 2), (1,)), 6).double().train(training)
+    check(stem, nn.Module.__call__, torch.randn(5, 3, 41).double(), tolerance=1e-9)
+    x = torch.randn(5, 3, 41).double()
+    torch.testing.assert_close(stem(x), nn.Sequential.forward(stem, x))
 
 
 def test_second_derivatives():

@@ -67,5 +67,5 @@ group_convolution = FusedOp(
     "int stride, int padding, int dilation, int widest",
     reference=_reference,
     allocate=_allocate,
-    cpu=Kernels(kernels.group_convolution, kernels.group_convolution_backward),
+    cpu=Kernels(kernels.group_convolution, kernels.group_convolution_backward, may_skip_first=True),
 )

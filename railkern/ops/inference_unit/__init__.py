@@ -13,14 +13,14 @@ from railkern.ops.native import kernels
 def _reference(
     x: Tensor, weight: Tensor, stride: int, padding: int, rounded: bool, *norm: Any
 ) -> Tensor:
-    return batch_norm(convolution(x, weight, stride, padding, rounded), *norm)[0]
+    return batch_norm(convolution(x, weight, stride, padding, rounded), *norm, True)[0]
 
 
 def _no_gradient(*_: Any) -> None:
     raise NotImplementedError("inference_unit has no gradient: use convolution and batch_norm")
 
 
-# The arguments of `convolution`, and then those of `batch_norm` after its first.
+# The arguments of `convolution`, and then those of `batch_norm` between its first and last.
 inference_unit = FusedOp(
     "inference_unit",
     "Tensor x, Tensor weight, int stride, int padding, bool in_bfloat16, Tensor gain, Tensor bias, "

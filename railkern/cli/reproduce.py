@@ -1,0 +1,60 @@
+"""Regenerate the papers' tables and figures. Run it again to resume after a kill."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from railkern.cli import options
+from railkern.experiments import EXPERIMENTS, SIZES, Study
+
+MOST_JOBS = 4  # by default; each takes about 2 GB
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("names", nargs="*", metavar="NAME", help="from --list, or all")
+    parser.add_argument("--list", action="store_true", help="name the experiments")
+    parser.add_argument(
+        "--out", type=Path, default=Path("results"), metavar="FOLDER", help="(results)"
+    )
+    parser.add_argument(
+        "--size", choices=SIZES, default="usual", help="full has the papers' networks"
+    )
+    parser.add_argument(
+        "--seeds", type=int, metavar="N", help="trainings a figure (3, or 10 in paper 2)"
+    )
+    parser.add_argument("--data", choices=Study.data, help="only this one, where there is a choice")
+    parser.add_argument(
+        "--jobs",
+        type=int,
+        metavar="N",
+        help=f"trials at once (one a core, up to {MOST_JOBS}; 1 on a GPU)",
+    )
+    options.add_device(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.list:
+        options.print_table([[name, each.__doc__ or ""] for name, each in EXPERIMENTS.items()])
+        return
+    names = list(EXPERIMENTS) if args.names == ["all"] else args.names
+    if not names or not set(names) <= set(EXPERIMENTS):
+        raise ValueError(
+            f"name all, or some of {', '.join(EXPERIMENTS)}; got {' '.join(names) or 'none'}"
+        )
+    device, size = options.usable_device(args.device), SIZES[args.size]
+    jobs = min(torch.get_num_threads(), MOST_JOBS) if device.type == "cpu" else 1
+    study = Study(
+        args.out,
+        size if args.seeds is None else replace(size, seeds=args.seeds, trials=args.seeds),
+        [args.data] if args.data else Study.data,
+        str(device),
+        jobs if args.jobs is None else args.jobs,
+    )
+    options.prepare_output(args.out / "runs" / "any")
+    for name in names:
+        for path in EXPERIMENTS[name](study):
+            if path.suffix == ".md":
+                print(path.read_text("utf-8"))
+            print(options.printable(f"wrote {path}"), flush=True)

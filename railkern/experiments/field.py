@@ -1,0 +1,32 @@
+"""railkern's default models, where support and queries differ as they do in service."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from railkern.experiments.few_shot import Cell, FewShotTrial, write_table
+from railkern.experiments.study import Study
+from railkern.training.recipes import usual_recipe
+
+
+def protocols(study: Study) -> list[Path]:
+    """The default models at other loads and speeds, on one class, and on other bearings."""
+    spectrum = usual_recipe("spectrum")
+    short = FewShotTrial("cwru", "spi-mcl", spectrum, ("standard", "other-load", "fault-type"))
+    long = FewShotTrial("cwru", "spi-mcl", replace(spectrum, window=1024), ("one-class",), (1,))
+    envelope = FewShotTrial("cwru", "spi-mcl", usual_recipe("envelope"), ("fault-type",), (5,))
+    car = FewShotTrial("hst", "spi-mcl", usual_recipe("residual"), ("standard", "other-speed"))
+
+    rows: list[list[Cell | str]] = [["Test", "Shots", "Trained", "Its front end, untrained"]]
+    for trial in (short, long, envelope, car):
+        if trial.data not in study.data:
+            continue
+        recipe = trial.recipe
+        untrained = replace(
+            trial, method="untrained", recipe=replace(recipe, invents_classes=False)
+        )
+        for protocol in trial.protocols:
+            model = f"{recipe.config.front_end}, window {recipe.window or 243}"
+            for shots in trial.shots:
+                cells = [Cell(each, shots, protocol) for each in (trial, untrained)]
+                rows.append([f"`{trial.data}` `{protocol}`, {model}", str(shots), *cells])
+    return write_table(study, "field", "Protocols of `railkern evaluate`.", rows)
