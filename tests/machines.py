@@ -31,6 +31,14 @@ def machine(kind, samples=16_000, fs=1000.0):
     return torch.fft.irfft(spectrum, samples) * (fs / 1000) ** 0.5
 
 
+def knocks(period, resonance, samples):
+    """A knock every ``period`` samples rings at ``resonance`` cycles a sample, over noise."""
+    time = torch.arange(samples) % period
+    ringing = (-time / 6).exp() * torch.sin(2 * torch.pi * resonance * time)
+    strengths = torch.randn(samples // period + 1).repeat_interleave(period)
+    return strengths[:samples] * ringing + 0.05 * torch.randn(samples)
+
+
 def write_folder(folder, kinds=(1, 2, 3), files=2):
     for kind in kinds:
         (folder / f"kind{kind}").mkdir(parents=True)

@@ -99,14 +99,15 @@ CONFIGS = [
     SPIMCLConfig(width=2, groups=((0,), (1,))),
     SPIMCLConfig("waveform", 2, "pair"),
     SPIMCLConfig("residual", lags=3),
+    SPIMCLConfig("envelope"),
     SynchronyConfig(((1,), (0,)), ("a", "b"), width=4, lags=2),
 ]
 
 
-@pytest.fixture(params=CONFIGS, ids=["spectrum", "waveform", "residual", "classifier"])
+@pytest.fixture(params=CONFIGS, ids=["spectrum", "waveform", "residual", "envelope", "classifier"])
 def model(request):
-    network = request.param.build(2, 243, Windows(tones(), 243)[:]).eval()
-    return TrainedModel(network, request.param, ("left", "right"), 1000.0, 243)
+    network = request.param.build(2, 259, Windows(tones(), 259)[:]).eval()
+    return TrainedModel(network, request.param, ("left", "right"), 1000.0, 259)
 
 
 def features(network, x):
@@ -114,7 +115,7 @@ def features(network, x):
 
 
 def test_models_pickle_copy_and_move(model):
-    x = torch.randn(3, 2, 243)
+    x = torch.randn(3, 2, 259)
     for twin in (pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
         assert torch.equal(features(twin.network, x), features(model.network, x))
     assert features(model.network.to("meta"), x.to("meta")).is_meta
@@ -123,7 +124,7 @@ def test_models_pickle_copy_and_move(model):
 @pytest.mark.slow
 def test_export(model, tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
-    x = Windows(tones(), 243)[:5] + 3
+    x = Windows(tones(), 259)[:5] + 3
     expected, program = features(model.network, x), export.to_program(model)
     assert "railkern." not in program.graph_module.code
     torch.testing.assert_close(program.module()(x), expected)

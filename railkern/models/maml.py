@@ -31,7 +31,7 @@ class MAML(Solver):
         shape: Sequence[int],
         backbone: nn.Module,
         features: int,
-        rate: float = 0.03,
+        rate: float = 0.01,
     ) -> None:
         super().__init__()
         self.front_end, self.shape, self.rate = front_end, tuple(shape), rate

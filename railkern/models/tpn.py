@@ -11,6 +11,9 @@ from railkern.ops.scaled_distance import scaled_distance
 class TPN(Solver):
     """Spreads the support's labels over a graph of the whole episode, in closed form.
 
+    The original takes a softmax of the spread scores. Here each class's are scaled to one total,
+    and a query's then to probabilities, which does far better on validation classes.
+
     Args:
         encoder: Maps windows to ``features`` values.
         neighbours: Each example keeps its edges to so many others.
@@ -41,4 +44,6 @@ class TPN(Solver):
         log_degrees = log_weights.logsumexp(-1, keepdim=True)
         spread = (log_weights - (log_degrees + log_degrees.mT) / 2).exp()
         known = nn.functional.pad(targets, (0, 0, 0, query.shape[1])).expand(len(nodes), -1, -1)
-        return torch.linalg.solve(identity - self.alpha * spread, known)[:, len(targets) :]
+        scores = torch.linalg.solve(identity - self.alpha * spread, known)[:, len(targets) :]
+        logs = scores.clamp_min(1e-20).log()
+        return logs - logs.logsumexp(1, keepdim=True)

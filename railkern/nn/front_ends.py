@@ -76,9 +76,12 @@ class EnvelopeSpectrum(nn.Module):
             )
         length = x.shape[-1]
         wide = x.to(torch.promote_types(x.dtype, torch.float32))
-        spectrum = torch.view_as_real(torch.fft.rfft(wide - wide.mean(-1, keepdim=True)))
+        spectrum = torch.view_as_real(torch.fft.rfft(wide - wide.mean(-1, keepdim=True)))[
+            ..., 1:, :
+        ]
         phases = spectrum * (spectrum.square().sum(-1, keepdim=True) + _TINY).rsqrt()
-        envelope = torch.fft.ifft(torch.view_as_complex(phases), length).abs()
+        one_sided = nn.functional.pad(phases, (0, 0, 0, length - length // 2))
+        envelope = torch.fft.ifft(torch.view_as_complex(one_sided)).abs()
         lines = _amplitude(envelope - envelope.mean(-1, keepdim=True), 1)[..., 1 : 1 + length // 16]
 
         logs = (lines + _TINY).log().reshape(-1, *lines.shape[-2:])

@@ -40,16 +40,8 @@ class Whiten(nn.Module):
             raise ValueError(
                 f"{self.lags} lags of {channels} channels need {2 * unknowns} samples, got {count}"
             )
-        covariance = RIDGE * torch.eye(unknowns, dtype=torch.float64, device=windows.device)
-        for batch in windows.split(32):
-            # Rows hold every channel at the earliest lag, and so on up to the present.
-            rows = (
-                batch.double()
-                .unfold(-1, self.lags + 1, 1)
-                .permute(0, 2, 3, 1)
-                .reshape(-1, unknowns)
-            )
-            covariance.addmm_(rows.T, rows, alpha=1 / count)
+        covariance = _lagged_products(windows, self.lags) / count
+        covariance.diagonal().add_(RIDGE)
         # These rows of the precision are the error filter, times the error's own precision.
         present = torch.linalg.inv(covariance)[-channels:]
         values, vectors = torch.linalg.eigh(present[:, -channels:])
@@ -74,6 +66,24 @@ class Whiten(nn.Module):
 
     def extra_repr(self) -> str:
         return f"channels={len(self.weight)}, lags={self.lags}"
+
+
+def _lagged_products(windows: Tensor, lags: int) -> Tensor:
+    """The sum of ``outer(r, r)`` over runs r of ``lags + 1`` samples, each of every channel."""
+    channels, runs = windows.shape[1], windows.shape[2] - lags
+    sums = windows.new_zeros(lags + 1, lags + 1, channels, channels, dtype=torch.float64)
+    for batch in windows.split(32):
+        x = batch.double().transpose(0, 1)
+        first = x[..., :runs].flatten(1)
+        for lag in range(lags + 1):
+            sums[0, lag].addmm_(first, x[..., lag : lag + runs].flatten(1).T)
+    # One sample later, the same sum has lost a term at its start and gained one at its end.
+    start, end = windows[..., :lags].double(), windows[..., runs:].double()
+    change = torch.einsum("bci,bdj->ijcd", end, end) - torch.einsum("bci,bdj->ijcd", start, start)
+    sums[1:, 0] = sums[0, 1:].mT
+    for lag in range(lags):
+        sums[lag + 1, 1:] = sums[lag, :-1] + change[lag]
+    return sums.transpose(1, 2).reshape((lags + 1) * channels, -1)
 
 
 class Correlation(nn.Module):

@@ -52,6 +52,12 @@ def test_train_then_evaluate(railkern, tmp_path):
     assert report["baseline"]["accuracy"] > 0.8
     assert (tmp_path / "confusion.png").read_bytes().startswith(b"\x89PNG")
 
+    lopsided = json.loads(
+        railkern("evaluate new/model toy --protocol one-class --episodes 20 --json")
+    )
+    assert (lopsided["protocol"], report["protocol"]) == ("one-class", "standard")
+    assert "got fault-type" in railkern("evaluate new/model toy --protocol fault-type", status=1)
+
 
 def test_an_existing_file_is_replaced_only_on_request(railkern, tmp_path):
     railkern(TRAIN)

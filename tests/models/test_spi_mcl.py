@@ -52,7 +52,11 @@ def test_any_backbone():
 
 def test_one_step_in_training_and_ten_in_eval():
     model = SPIMCL(nn.Identity(), sensor_perturb=False)
-    episode = (x := torch.randn(4, 1, 5)), LABELS, x[[0, 1, 3] * 3] + 0.3 * torch.randn(9, 1, 5)
+    episode = (
+        (x := torch.randn(3, 1, 5)),
+        LABELS[1:],
+        x[[0, 1, 2] * 9] + 0.5 * torch.randn(27, 1, 5),
+    )
     for training, steps in [(True, 1), (False, 10)]:
         assert torch.equal(model.train(training)(*episode)[0], model(*episode, steps=steps)[0])
     assert not torch.equal(model(*episode)[0], model(*episode, steps=1)[0])

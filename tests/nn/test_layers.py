@@ -4,7 +4,17 @@ import scipy.signal
 import torch
 
 from railkern import sensor_perturb
-from railkern.nn import InstanceScale, LogSpectrum, PairScale, ResNet12, SensorPerturb, Standardize
+from railkern.nn import (
+    EnvelopeSpectrum,
+    InstanceScale,
+    LogSpectrum,
+    PairScale,
+    ResNet12,
+    SensorPerturb,
+    Standardize,
+)
+from railkern.nn.residuals import _lagged_products
+from tests.machines import knocks
 
 
 def test_sensor_perturb_acts_in_eval_mode():
@@ -73,3 +83,36 @@ def test_log_spectrum(length):
     x = torch.randn(3, length, dtype=torch.float64)
     expected = np.log(abs(np.fft.rfft(x.numpy() * scipy.signal.windows.cosine(length))) + 1e-3)
     np.testing.assert_allclose(LogSpectrum()(x), expected, atol=1e-10)
+
+
+def test_several_tapers_average_their_power():
+    x = torch.randn(3, 50, dtype=torch.float64)
+    tapers = np.sin(np.arange(1, 4)[:, None, None] * np.pi * (np.arange(50) + 0.5) / 50)
+    expected = np.log(np.sqrt((abs(np.fft.rfft(tapers * x.numpy())) ** 2).mean(0)) + 1e-3)
+    np.testing.assert_allclose(LogSpectrum(tapers=3)(x), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("layer", [LogSpectrum(tapers=3), EnvelopeSpectrum()])
+def test_a_dead_channel_gives_finite_values_and_gradients(layer):
+    x = (torch.randn(2, 2, 512) * torch.tensor([[1], [0]])).requires_grad_()
+    y = layer(x)
+    assert y.isfinite().all()
+    assert torch.autograd.grad(y.sum(), x)[0].isfinite().all()
+
+
+@pytest.mark.parametrize("resonance", [0.15, 0.35])
+@pytest.mark.parametrize("other", [0, 1])
+def test_the_envelope_spectrum_shows_the_rhythm_at_any_resonance(resonance, other):
+    x = torch.stack([knocks(128, resonance, 4096), other * torch.randn(4096)])
+    lines = EnvelopeSpectrum()(x)
+    assert lines[[31, 63, 95]].min() > 2 * lines[36:60].max()  # 32 knocks, from bin 1
+    torch.testing.assert_close(EnvelopeSpectrum()(100 * x), lines, atol=1e-3, rtol=0)
+    with pytest.raises(ValueError, match=r"256 samples or more, got \(2, 243\)"):
+        EnvelopeSpectrum()(x[:, :243])
+
+
+@pytest.mark.parametrize(("lags", "length"), [(0, 5), (1, 2), (4, 6), (3, 40)])
+def test_lagged_products(lags, length):
+    x = torch.randn(35, 3, length, dtype=torch.float64)
+    runs = x.unfold(-1, lags + 1, 1).permute(0, 2, 3, 1).reshape(-1, 3 * (lags + 1))
+    torch.testing.assert_close(_lagged_products(x, lags), runs.T @ runs)
