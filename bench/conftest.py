@@ -12,6 +12,7 @@ from railkern.ops.native import INSTRUCTION_SET
 
 def pytest_addoption(parser):
     parser.addoption("--threads", type=int, default=torch.get_num_threads())
+    parser.addoption("--device", default="cpu", help="for the networks")
     parser.addoption("--table", type=Path, help="also write the table of ratios to this file")
 
 
@@ -27,7 +28,12 @@ def pytest_benchmark_update_machine_info(config, machine_info):
 
 
 @pytest.fixture
-def race(benchmark, request):
+def device(request):
+    return torch.device(request.config.getoption("device"))
+
+
+@pytest.fixture
+def race(benchmark, request, device):
     """race(run) times `run` as the test's `contender`, in a group with its other parameters."""
     settings = dict(request.node.callspec.params)
     benchmark.extra_info["contender"] = settings.pop("contender")
@@ -37,9 +43,15 @@ def race(benchmark, request):
     torch.compiler.reset()
 
     def time(run):
+        def run_and_wait():
+            result = run()
+            torch.cuda.synchronize(device)
+            return result
+
+        timed = run_and_wait if device.type == "cuda" else run
         for _ in range(3):  # compiles, plans and warms the allocator
-            run()
-        return benchmark(run)
+            timed()
+        return benchmark(timed)
 
     return time
 
@@ -68,7 +80,7 @@ def pytest_terminal_summary(terminalreporter, config):
     on_gpu = any(ceilings.values())
     machine = (
         torch.cuda.get_device_name()
-        if on_gpu
+        if on_gpu or config.getoption("device") != "cpu"
         else f"{INSTRUCTION_SET}, {torch.get_num_threads()} threads"
     )
     lines = [

@@ -16,7 +16,9 @@ from railkern.models import SPIMCL
 from railkern.nn.grouped import share_filters
 from railkern.training.evaluation import evaluate
 
-LABELS, TRUTH = torch.arange(5).repeat(5), torch.arange(5).repeat(10)
+
+def labels_of(count, device):
+    return torch.arange(5, device=device).repeat(count)
 
 
 def our_model():
@@ -33,27 +35,30 @@ def our_model():
         ),
     ],
 )
-def test_training_step(race, race_of, contender, monkeypatch):
+def test_training_step(race, race_of, contender, monkeypatch, device):
     """Both paths, forward and backward, and AdamW. The last block is never dropped."""
+    labels, truth = labels_of(5, device), labels_of(10, device)
     x, is_rounded = (
-        torch.randn(75, 58, 243),
+        torch.randn(75, 58, 243, device=device),
         race_of.startswith("bfloat16") and contender != "plain",
     )
     if contender == "railkern":
         monkeypatch.setattr("railkern.models.spi_mcl.DROP_RATE", 0)
-        model = our_model()
-        forward = lambda: model(x[:25], LABELS, x[25:], num_classes=5).log_probs  # noqa: E731
+        model = our_model().to(device)
+        forward = lambda: model(x[:25], labels, x[25:], num_classes=5).log_probs  # noqa: E731
     else:
         layout = torch.contiguous_format if contender == "plain" else torch.channels_last
-        model = nn.ModuleList([networks.ResNet12(58, 64, layout), railkern.nn.InstanceScale(512)])
+        model = nn.ModuleList(
+            [networks.ResNet12(58, 64, layout), railkern.nn.InstanceScale(512)]
+        ).to(device)
         jit = torch_ops.compiled if contender == "compiled" else torch_ops.eager
         episode = networks.episode(model[0], tuple(model[1].weights()), jit)
-        forward = lambda: episode(x, LABELS, 1, False)  # noqa: E731
+        forward = lambda: episode(x, labels, 1, False)  # noqa: E731
     optimiser = torch.optim.AdamW(model.parameters(), 1e-5, fused=contender != "plain" or None)
 
     def step():
-        with torch.autocast("cpu", torch.bfloat16, enabled=is_rounded):
-            loss = nn.functional.nll_loss(forward(), TRUTH)
+        with torch.autocast(device.type, torch.bfloat16, enabled=is_rounded):
+            loss = nn.functional.nll_loss(forward(), truth)
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
@@ -64,42 +69,47 @@ def test_training_step(race, race_of, contender, monkeypatch):
 
 @pytest.mark.parametrize("contender", ["railkern", "plain"])
 @torch.no_grad()
-def test_one_window(race, contender):
-    network = (railkern.nn.ResNet12 if contender == "railkern" else networks.ResNet12)(58).eval()
-    x = torch.randn(1, 58, 243)
+def test_one_window(race, contender, device):
+    network = (
+        (railkern.nn.ResNet12 if contender == "railkern" else networks.ResNet12)(58)
+        .eval()
+        .to(device)
+    )
+    x = torch.randn(1, 58, 243, device=device)
     assert race(lambda: network(x)).shape == (1, 512, 16)
 
 
 @pytest.mark.parametrize("contender", ["railkern", "loop"])
 @torch.no_grad()
-def test_evaluating_1000_episodes(race, benchmark, contender):
+def test_evaluating_1000_episodes(race, benchmark, contender, device):
     """Ten classes of 500 windows, at 5 shots. The loop is timed on one episode, times 1000."""
     recordings = [
         Recording(torch.randn(58, 500 * 243), 243.0, numbered(58), str(k)) for k in range(10)
     ]
     windows = Windows(recordings, 243)
     if contender == "railkern":
-        model = our_model()
+        model = our_model().to(device)
         assert race(lambda: evaluate(model, windows, shots=[5]))[0].confusion.sum() == 50_000
         return
-    weights = tuple(railkern.nn.InstanceScale(512).weights())
-    episode = networks.episode(networks.ResNet12(58).eval(), weights, torch_ops.eager)
-    assert race(lambda: episode(windows[torch.randperm(5000)[:75]], LABELS, 10, True)).shape == (
-        50,
-        5,
-    )
+    weights = tuple(railkern.nn.InstanceScale(512).to(device).weights())
+    labels = labels_of(5, device)
+    episode = networks.episode(networks.ResNet12(58).eval().to(device), weights, torch_ops.eager)
+    found = race(lambda: episode(windows[torch.randperm(5000)[:75]].to(device), labels, 10, True))
+    assert found.shape == (50, 5)
     benchmark.extra_info["repeats"] = 1000
 
 
 @pytest.mark.parametrize("contender", ["railkern", "loop", "masked"])
 @pytest.mark.parametrize("count", [4, 8, 12])
-def test_group_convolution(race, count, contender):
+def test_group_convolution(race, count, contender, device):
     groups = random_groups(range(58), count)
-    layer = railkern.nn.UnevenGroupConv1d(groups, share_filters(groups, 64), 7, padding=3)
+    layer = railkern.nn.UnevenGroupConv1d(
+        groups, share_filters(groups, 64), 7, padding=3, device=device
+    )
     x, dense, mask = (
-        torch.randn(75, 58, 243),
-        nn.Conv1d(58, 64, 7, padding=3),
-        torch.zeros(64, 58, 1),
+        torch.randn(75, 58, 243, device=device),
+        nn.Conv1d(58, 64, 7, padding=3, device=device),
+        torch.zeros(64, 58, 1, device=device),
     )
     for inputs, outputs in zip(layer.groups, layer.output_groups, strict=True):
         mask[torch.tensor(outputs)[:, None], inputs] = 1

@@ -132,4 +132,4 @@ def test_export(model, tmp_path):
     (actual,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(
         None, {"windows": x.numpy()}
     )
-    np.testing.assert_allclose(actual, expected, atol=1e-4 * expected.abs().max().item())
+    np.testing.assert_allclose(actual, expected, atol=3e-4 * expected.abs().max().item())

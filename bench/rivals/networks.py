@@ -52,10 +52,10 @@ def episode(backbone, weights, jit):
     embed = jit(lambda x, drop: backbone(x, drop).float().mean(-1))
 
     def run(x, labels, steps, drop):
-        with torch.autocast("cpu", enabled=False):
+        with torch.autocast(x.device.type, enabled=False):
             perturbed = perturb(x)
         paths, count = torch.stack([embed(x, False), embed(perturbed, drop)]), len(labels)
-        with torch.autocast("cpu", enabled=False):
+        with torch.autocast(x.device.type, enabled=False):
             return kmeans(paths[:, :count], labels, paths[:, count:], 5, steps, weights, False)
 
     return run

@@ -71,6 +71,9 @@ class TrainedModel:
             config = _CONFIGS[header["model"]](
                 **{k: _frozen(v) for k, v in header["config"].items()}
             )
+            # Today's default need not be what the file was trained with.
+            if absent := asdict(config).keys() - header["config"].keys():
+                raise ValueError(f"its config lacks {', '.join(sorted(absent))}")
             channels, window = tuple(header["channels"]), header["window"]
             # With no storage yet, a header that claims a huge network costs nothing to refuse.
             with torch.device("meta"):

@@ -1,5 +1,6 @@
 import json
 import os
+from dataclasses import asdict
 
 import pytest
 import safetensors.torch
@@ -76,7 +77,15 @@ def test_a_later_format(path):
         TrainedModel.load(path)
 
 
-@pytest.mark.parametrize("change", [{"config": {"width": 10**5}}, {"model": "x"}, {"window": None}])
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"config": asdict(SPIMCLConfig(width=10**5))},
+        {"config": {"width": 2, "scale": "pair"}},
+        {"model": "x"},
+        {"window": None},
+    ],
+)
 def test_a_header_that_does_not_fit_the_weights(path, change):
     rewrite(path, lambda header: {"header": json.dumps(header | change)})
     with pytest.raises(ValueError, match="does not hold the model"):

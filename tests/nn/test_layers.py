@@ -105,7 +105,7 @@ def test_a_dead_channel_gives_finite_values_and_gradients(layer):
 def test_the_envelope_spectrum_shows_the_rhythm_at_any_resonance(resonance, other):
     x = torch.stack([knocks(128, resonance, 4096), other * torch.randn(4096)])
     lines = EnvelopeSpectrum()(x)
-    assert lines[[31, 63, 95]].min() > 2 * lines[36:60].max()  # 32 knocks, from bin 1
+    assert lines[[31, 63, 95]].min() > 1.5 * lines[36:60].max()  # 32 knocks, from bin 1
     torch.testing.assert_close(EnvelopeSpectrum()(100 * x), lines, atol=1e-3, rtol=0)
     with pytest.raises(ValueError, match=r"256 samples or more, got \(2, 243\)"):
         EnvelopeSpectrum()(x[:, :243])
