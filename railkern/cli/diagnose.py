@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> None:
             [
                 v.source,
                 f"unknown (nearest: {v.nearest})" if v.label is None else v.label,
-                f"{min(v.confidence, 0.99):.0%}",
+                v.shown_confidence,
                 f"{v.score:.2f}",
             ]
             for v in verdicts

@@ -36,3 +36,8 @@ class Verdict:
     channels: dict[str, float]
     fs: float | None
     notes: tuple[str, ...]
+
+    @property
+    def shown_confidence(self) -> str:
+        """At most 99%, since rounding would claim a certainty that a few examples cannot give."""
+        return f"{min(self.confidence, 0.99):.0%}"

@@ -44,7 +44,7 @@ def plot_verdicts(verdicts: Sequence[Verdict], path: str | os.PathLike[str]) -> 
         )
         name = "unknown" if verdict.label is None else verdict.label
         along.set_title(
-            f"{verdict.source[-70:]}: {name} ({min(verdict.confidence, 0.99):.0%})",
+            f"{verdict.source[-70:]}: {name} ({verdict.shown_confidence})",
             loc="left",
             size=10,
             parse_math=False,
