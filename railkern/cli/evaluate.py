@@ -19,7 +19,8 @@ PROTOCOLS = {
     "standard": "balanced queries",
     "one-class": "all queries of one class; on cwru, at another load too",
     "other-load": "cwru's queries at 3 hp",
-    "fault-type": "cwru's inner race, ball or outer race, on another bearing",
+    "fault-type": "cwru's inner race, ball or outer race, from two other bearings",
+    "fault-type-lone": "the same from one other bearing",
     "other-speed": "hst's queries at 160, 250 or 300 km/h",
 }
 PROTOCOL_HELP = ". ".join(f"{name}: {meaning}" for name, meaning in PROTOCOLS.items())

@@ -79,18 +79,12 @@ def held_out_set(load_hp: int = 0) -> list[Recording]:
     return load(faults("DE", load_hp))
 
 
-def types_across_bearings(
-    end: Literal["DE", "FE"], mils: int
-) -> tuple[list[Recording], list[Recording]]:
-    """The faults of the other sizes, and those of this size, labelled IR, B or OR.
+def by_type(end: Literal["DE", "FE"], mils: Iterable[int]) -> list[Recording]:
+    """The faults of these sizes, labelled IR, B or OR.
 
     Size is what parts the bearings: an outer race at three clock positions may be one bearing.
     """
-
-    def by_type(sizes: set[int]) -> list[Recording]:
-        return [replace(_read(entry), label=entry.fault) for entry in faults(end, mils=sizes)]
-
-    return by_type(set(FAULT_MILS) - {mils}), by_type({mils})
+    return [replace(_read(entry), label=entry.fault) for entry in faults(end, mils=mils)]
 
 
 def load(entries: Iterable[Entry]) -> list[Recording]:

@@ -1,6 +1,7 @@
 """Data sets: what to train on and what to test on. Nothing is read until it is asked for."""
 
 from dataclasses import dataclass
+from itertools import permutations
 from typing import NamedTuple
 
 from railkern.data import cwru, hst
@@ -79,7 +80,7 @@ class Dataset:
 
 class Cwru(Dataset):
     name = "cwru"
-    protocols = ("standard", "other-load", "one-class", "fault-type")
+    protocols = ("standard", "other-load", "one-class", "fault-type", "fault-type-lone")
 
     def seen(self) -> list[Recording]:
         return cwru.training_set()
@@ -93,7 +94,14 @@ class Cwru(Dataset):
             idle, loaded = cwru.held_out_set(0), cwru.held_out_set(3)
             return [Held(idle, loaded, one_class=protocol == "one-class")]
         if protocol == "fault-type":
-            return [Held(*cwru.types_across_bearings("DE", mils)) for mils in cwru.FAULT_MILS]
+            sizes = set(cwru.FAULT_MILS)
+            return [
+                Held(cwru.by_type("DE", sizes - {mils}), cwru.by_type("DE", [mils]))
+                for mils in cwru.FAULT_MILS
+            ]
+        if protocol == "fault-type-lone":
+            bearings = [cwru.by_type("DE", [mils]) for mils in cwru.FAULT_MILS]
+            return [Held(support, query) for support, query in permutations(bearings, 2)]
         return super().folds(protocol)
 
     def invent(self, recordings: list[Recording]) -> list[Recording]:

@@ -13,7 +13,9 @@ def protocols(study: Study) -> list[Path]:
     spectrum = usual_recipe("spectrum")
     short = FewShotTrial("cwru", "spi-mcl", spectrum, ("standard", "other-load", "fault-type"))
     long = FewShotTrial("cwru", "spi-mcl", replace(spectrum, window=1024), ("one-class",), (1,))
-    envelope = FewShotTrial("cwru", "spi-mcl", usual_recipe("envelope"), ("fault-type",), (5,))
+    envelope = FewShotTrial(
+        "cwru", "spi-mcl", usual_recipe("envelope"), ("fault-type", "fault-type-lone"), (5,)
+    )
     car = FewShotTrial("hst", "spi-mcl", usual_recipe("residual"), ("standard", "other-speed"))
 
     rows: list[list[Cell | str]] = [["Test", "Shots", "Trained", "Its front end, untrained"]]

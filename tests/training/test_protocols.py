@@ -3,6 +3,7 @@ import math
 import pytest
 import torch
 
+from railkern.data.cwru import catalogue, fetch
 from railkern.data.datasets import Cwru, Held, Hst
 from railkern.data.recordings import Recording
 from railkern.data.windows import Windows
@@ -43,11 +44,10 @@ def test_the_envelope_knows_a_rhythm_on_another_machine_and_the_spectrum_does_no
     assert envelope[0].accuracy > 0.95 > 0.5 > spectrum[0].accuracy
 
 
-def test_no_bearing_size_is_on_both_sides_of_a_fault_type_fold(real_data):
-    from railkern.data.cwru import catalogue, fetch
-
+@pytest.mark.parametrize("protocol", ["fault-type", "fault-type-lone"])
+def test_no_bearing_is_on_both_sides_of_a_fold(real_data, protocol):
     sizes = {str(fetch(e)): e.mils for e in catalogue() if e.load_hp == 0 and 0 < e.mils < 28}
-    for support, query, *_ in Cwru().folds("fault-type"):
+    for support, query, *_ in Cwru().folds(protocol):
         assert (
             {each.label for each in support} == {each.label for each in query} == {"IR", "B", "OR"}
         )
