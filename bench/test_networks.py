@@ -67,6 +67,23 @@ def test_training_step(race, race_of, contender, monkeypatch, device):
     assert race(step).isfinite()
 
 
+@pytest.mark.parametrize("contender", ["railkern", "plain", "channels-last"])
+@pytest.mark.parametrize(
+    ("shape", "width"),
+    [((55, 2, 122), 16), ((200, 8, 100), 24), ((4, 3, 20000), 32), ((8, 12, 500), 128)],
+    ids=str,
+)
+def test_other_backbones(race, shape, width, contender, device):
+    layout = torch.channels_last if contender == "channels-last" else torch.contiguous_format
+    if contender == "railkern":
+        network = railkern.nn.ResNet12(shape[1], width)
+    else:
+        network = networks.ResNet12(shape[1], width, layout)
+    x = torch.randn(shape, device=device)
+    gradients = race(with_backward(lambda: network(x), *network.to(device).parameters()))
+    assert gradients[0].isfinite().all()
+
+
 @pytest.mark.parametrize("contender", ["railkern", "plain"])
 @torch.no_grad()
 def test_one_window(race, contender, device):

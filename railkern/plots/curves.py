@@ -21,7 +21,7 @@ def plot_curves(
             axes.plot(steps[0], mean, label=name)
             axes.fill_between(steps[0], mean - std, mean + std, alpha=0.15)
         axes.set(title=heading, xlabel="steps")
-        axes.legend(loc="upper left")
+        axes.legend(loc="lower right", ncols=2)
     row[0].set_ylabel("validation accuracy, %")
     figure.suptitle(title, parse_math=False)
     figure.savefig(path, dpi=110)
