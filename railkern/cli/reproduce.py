@@ -9,7 +9,7 @@ import torch
 from railkern.cli import options
 from railkern.experiments import EXPERIMENTS, SIZES, Study
 
-MOST_JOBS = 4  # by default; each takes about 2 GB
+MOST_JOBS = 4  # by default; each takes 2 to 3 GB
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
