@@ -9,6 +9,7 @@ from torch import Tensor
 
 from railkern.cli import options
 from railkern.data.datasets import Dataset
+from railkern.data.episodes import ways_among
 from railkern.data.recordings import Recording, listing
 from railkern.data.windows import Windows
 from railkern.models import SPIMCLConfig, SynchronyConfig, TrainedModel, Untrained
@@ -109,7 +110,7 @@ def _score_few_shot(args: argparse.Namespace, model: TrainedModel, dataset: Data
     if not model.config.has_resnet:
         networks[f"untrained {model.config.front_end}"] = Untrained(examples, model.config)
     task = {name: getattr(args, name) for name in ("queries", "episodes", "steps", "seed")}
-    task["ways"] = min(5, len(classes)) if args.ways is None else args.ways
+    task["ways"] = ways_among(len(classes), args.ways)
     device = next(model.network.parameters()).device
     scores = {
         name: evaluate_held(

@@ -10,7 +10,6 @@ import torch
 
 from railkern.cli import options
 from railkern.data.datasets import Dataset, Held
-from railkern.data.folders import Folder
 from railkern.data.windows import Windows
 from railkern.groups import GROUPINGS, LINKAGES, Groups, find_groups
 from railkern.models import SPIMCLConfig, SynchronyConfig, TrainedModel
@@ -110,12 +109,15 @@ Plan = tuple[Windows, Any, Any, Callable[..., TrainedModel]]
 
 
 def _spi_mcl(args: argparse.Namespace, dataset: Dataset) -> Plan:
-    if isinstance(dataset, Folder):
-        options.tell_about(dataset.seen())
+    recordings = dataset.seen()
+    if not recordings:
+        raise ValueError("every class is kept aside, so none is left to train on")
+    options.tell_about(recordings)
     coupled = not args.groups and args.lags != 0 and dataset.is_coupled()
     usual = usual_recipe(args.front_end or ("residual" if coupled else "spectrum"))
     invents = usual.invents_classes and not args.real_classes
-    windows = replace(usual, invents_classes=invents, **_given(window=args.window)).windows(dataset)
+    recipe = replace(usual, invents_classes=invents, **_given(window=args.window))
+    windows = recipe.windows(dataset, recordings)
     config = replace(
         usual.config,
         scale=args.scale,

@@ -9,6 +9,11 @@ from railkern.data.windows import Windows
 from railkern.ops.arguments import check_count
 
 
+def ways_among(classes: int, asked: int | None) -> int:
+    """Those asked for, or else five, or all the classes if there are fewer."""
+    return min(5, classes) if asked is None else asked
+
+
 class Episodes(NamedTuple):
     """E tasks, as indices of windows. Each row holds its first class, then its second, and so on.
 

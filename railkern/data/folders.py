@@ -110,8 +110,6 @@ class Folder(Dataset):
 
     def is_coupled(self) -> bool:
         """With eight channels or more, of which the others explain 98% of a typical one."""
-        if not self.seen():
-            return False
         x = torch.cat(
             [each.x[:, :4096] - each.x[:, :4096].mean(-1, keepdim=True) for each in self.seen()], -1
         )

@@ -91,7 +91,8 @@ def _dataset(name: str, windows: int) -> Dataset:
 # Neighbouring trials share their data, which takes as long to make as some take to train.
 @lru_cache(1)
 def _training_windows(name: str, windows: int, recipe: Recipe) -> Windows:
-    return recipe.windows(_dataset(name, windows))
+    dataset = _dataset(name, windows)
+    return recipe.windows(dataset, dataset.seen())
 
 
 @lru_cache(1)

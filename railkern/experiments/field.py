@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from railkern.data.datasets import DATASETS
 from railkern.experiments.few_shot import Cell, FewShotTrial, write_table
 from railkern.experiments.study import Study
 from railkern.training.recipes import usual_recipe
@@ -26,8 +27,9 @@ def protocols(study: Study) -> list[Path]:
         untrained = replace(
             trial, method="untrained", recipe=replace(recipe, invents_classes=False)
         )
+        window = recipe.window or DATASETS[trial.data].window()
+        model = f"{recipe.config.front_end}, window {window}"
         for protocol in trial.protocols:
-            model = f"{recipe.config.front_end}, window {recipe.window or 243}"
             for shots in trial.shots:
                 cells = [Cell(each, shots, protocol) for each in (trial, untrained)]
                 rows.append([f"`{trial.data}` `{protocol}`, {model}", str(shots), *cells])

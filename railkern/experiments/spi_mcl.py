@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -48,16 +49,16 @@ def methods(study: Study) -> list[Path]:
 
 def ablations(study: Study) -> list[Path]:
     """Paper 1, Table 5: without sensor-wise perturbation (NoSP) or the model's (NoMP)."""
-    entrants: dict[str, Entrant] = {}
-    for model, scale in [("SPI-MCL", "instance"), ("SPI-MCL", "pair"), ("Literal", "instance")]:
-        for suffix, (sensors, blocks) in PERTURBATIONS.items():
-            changes: dict[str, Any] = {
-                "scale": scale,
-                "sensor_perturb": sensors,
-                "model_perturb": blocks,
-            }
-            name = f"SPI-MCL, {scale}" if model == "SPI-MCL" else "Literal waveform model"
-            entrants[name + suffix] = (_literal if model == "Literal" else _usual)(study, **changes)
+    models: dict[str, Callable[..., Entrant]] = {
+        "SPI-MCL, instance": _usual,
+        "SPI-MCL, pair": partial(_usual, scale="pair"),
+        "Literal waveform model": _literal,
+    }
+    entrants = {
+        name + suffix: model(study, sensor_perturb=sensors, model_perturb=blocks)
+        for name, model in models.items()
+        for suffix, (sensors, blocks) in PERTURBATIONS.items()
+    }
     title = "Perturbations. On `hst` the usual model has no block to drop."
     return write_table(study, "ablations", title, _by_shots(study, entrants))
 

@@ -12,6 +12,7 @@ from railkern.data.windows import Windows
 from railkern.experiments.study import Study
 from railkern.groups import find_groups
 from railkern.models import SynchronyConfig, TrainedModel
+from railkern.plots.curves import plot_curves
 from railkern.training.supervised import SupervisedSettings, confusion_of, metrics, train_classifier
 
 WINDOW = 243
@@ -100,8 +101,6 @@ def groupings(study: Study) -> list[Path]:
 
 def training_curves(study: Study) -> list[Path]:
     """Paper 2: validation accuracy during those same trials."""
-    from railkern.plots.curves import plot_curves
-
     curves = {
         name: [study.record_of(trial)["result"]["curve"] for trial in row]
         for name, row in _completed(study).items()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, nll_loss
 
-from railkern.data.episodes import EpisodeSampler
+from railkern.data.episodes import EpisodeSampler, ways_among
 from railkern.data.windows import Windows
 from railkern.models import SPIMCLConfig, TrainedModel
 from railkern.models.few_shot import FewShotModel
@@ -85,7 +85,7 @@ def fit(
     progress: bool = False,
 ) -> None:
     """Train any few-shot model in place. A checkpoint of another ``identity`` is refused."""
-    ways = min(5, len(windows.classes)) if settings.ways is None else settings.ways
+    ways = ways_among(len(windows.classes), settings.ways)
     sampler = EpisodeSampler(windows, ways, settings.shots, settings.queries)
     with seeded(settings.seed), torch.no_grad():
         features = network.to(device).eval().features_of(network.embed(windows[:2].to(device)))

@@ -1,16 +1,17 @@
 """Few-shot accuracy over many episodes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from railkern.data.datasets import Held
-from railkern.data.episodes import EpisodeSampler
+from railkern.data.episodes import EpisodeSampler, ways_among
 from railkern.data.windows import Windows
 from railkern.models.few_shot import FewShotModel
 from railkern.ops.arguments import check_count
@@ -43,6 +44,16 @@ class Score:
         )
 
 
+@contextmanager
+def in_eval_mode(module: nn.Module) -> Iterator[None]:
+    was_training = module.training
+    module.eval()
+    try:
+        yield
+    finally:
+        module.train(was_training)
+
+
 @torch.no_grad()
 def evaluate(
     model: FewShotModel,
@@ -67,9 +78,7 @@ def evaluate(
     queries *= ways if one_class else 1
     samplers = [EpisodeSampler(windows, ways, count, queries, query_windows) for count in shots]
     asked = slice(-queries if one_class else 0, None)
-    was_training = model.training
-    model.eval()
-    try:
+    with in_eval_mode(model):
         with seeded(seed):
             support = _embed(model, windows, progress)
             query = support if query_windows is None else _embed(model, query_windows, progress)
@@ -79,8 +88,6 @@ def evaluate(
             )
             for sampler in samplers
         ]
-    finally:
-        model.train(was_training)
 
 
 def evaluate_held(
@@ -102,7 +109,7 @@ def evaluate_held(
             model,
             support,
             Windows(held.query, window, limit) if held.query else None,
-            ways=min(5, len(support.classes)) if ways is None else ways,
+            ways=ways_among(len(support.classes), ways),
             shots=shots,
             episodes=max(-(-episodes // len(folds)), 2),
             one_class=held.one_class,

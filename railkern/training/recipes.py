@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from railkern.data.datasets import Dataset
+from railkern.data.recordings import Recording
 from railkern.data.windows import Windows
 from railkern.models import SPIMCLConfig
 from railkern.models.spi_mcl_config import FrontEnd
@@ -18,11 +19,8 @@ class Recipe:
     invents_classes: bool = True
     window: int | None = None
 
-    def windows(self, dataset: Dataset) -> Windows:
-        """What to train on."""
-        recordings = dataset.seen()
-        if not recordings:
-            raise ValueError("every class is kept aside, so none is left to train on")
+    def windows(self, dataset: Dataset, recordings: list[Recording]) -> Windows:
+        """What to train on, from the data set's training recordings."""
         return Windows(
             dataset.invent(recordings) if self.invents_classes else recordings,
             dataset.window() if self.window is None else self.window,

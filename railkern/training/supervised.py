@@ -12,6 +12,7 @@ from tqdm.auto import tqdm
 from railkern.data.windows import Windows
 from railkern.models import SynchronyConfig, TrainedModel
 from railkern.ops.arguments import check_count, check_number
+from railkern.training.evaluation import in_eval_mode
 from railkern.training.loop import optimise
 from railkern.training.seeding import seeded
 
@@ -80,13 +81,13 @@ def confusion_of(model: TrainedModel, windows: Windows, progress: bool = False) 
     classes = model.config.classes
     if strangers := sorted(set(windows.classes) - set(classes)):
         raise ValueError(f"the model was not trained on {', '.join(strangers)}")
-    was_training, network = model.network.training, model.network.eval()
+    network = model.network
     device = next(network.parameters()).device
     batches = tqdm(
         windows.batches(), "classifying", unit="batch", leave=False, disable=not progress, delay=1
     )
-    verdicts = torch.cat([network(batch.to(device)).argmax(-1).cpu() for batch in batches])
-    network.train(was_training)
+    with in_eval_mode(network):
+        verdicts = torch.cat([network(batch.to(device)).argmax(-1).cpu() for batch in batches])
     truth = torch.tensor([classes.index(name) for name in windows.classes])[windows.labels]
     return (
         (truth * len(classes) + verdicts)

@@ -1,6 +1,8 @@
 """The linear equations of motion, on straight track at a steady speed."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,9 +52,13 @@ class Dynamics:
     inputs: Array
     speed: float
 
+    @cached_property
+    def _poles_and_modes(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        return np.linalg.eig(self.system)
+
     def is_stable(self) -> bool:
         # The wheelsets' spin angles are free, and put four poles at 0.
-        return bool(np.linalg.eigvals(self.system).real.max() < 1e-6)
+        return bool(self._poles_and_modes[0].real.max() < 1e-6)
 
     def response(
         self, sensors: Array, hertz: Array, track: NDArray[np.complex128]
@@ -63,7 +69,7 @@ class Dynamics:
         """
         if not self.is_stable():
             raise ValueError(f"the car is unstable at {3.6 * self.speed:g} km/h: it would hunt")
-        poles, modes = np.linalg.eig(self.system)
+        poles, modes = self._poles_and_modes
         s = 2j * np.pi * hertz
         delays = np.array([WHEELSETS[0].x - wheelset.x for wheelset in WHEELSETS]) / self.speed
         at_axles = (np.exp(-delays[:, None, None] * s) * track).reshape(12, -1)
