@@ -268,10 +268,23 @@ RAILKERN_INLINE V interleave(V a, V b) {
   return shuffle<[](int i) { return Half * lanes / 2 + i / 2 + i % 2 * lanes; }>(a, b);
 }
 
-// The even (Parity 0) or odd lanes of a, then those of b.
-template <int Parity, class V>
+// The even (Parity 0) or odd runs of a, then those of b.
+template <int Parity, int Run = 1, class V>
 RAILKERN_INLINE V deinterleave(V a, V b) {
-  return shuffle<[](int i) { return 2 * i + Parity; }>(a, b);
+  return shuffle<[](int i) { return (i / Run * 2 + Parity) * Run + i % Run; }>(a, b);
+}
+
+// A shuffle is quickest if it keeps every lane within its own cell of 16 bytes.
+template <class V>
+constexpr int kCell = 16 / sizeof(Scalar<V>);
+
+// Lane i of each cell is lane Pick(i) of that cell of a followed by that of b.
+template <auto Pick, class V>
+RAILKERN_INLINE V shuffle_cells(V a, V b) {
+  return shuffle<[](int i) {
+    constexpr int cell = kCell<V>;
+    return i / cell * cell + Pick(i % cell) % cell + Pick(i % cell) / cell * kLanes<Scalar<V>>;
+  }>(a, b);
 }
 
 template <class V>
@@ -279,15 +292,22 @@ RAILKERN_INLINE V reverse(V v) {
   return shuffle<[](int i) { return kLanes<Scalar<V>> - 1 - i; }>(v, v);
 }
 
-// Transposes a square of vectors by swapping ever smaller blocks across the diagonal.
+// Transposes a square of vectors: it swaps ever smaller blocks across the diagonal, and then
+// interleaves within cells.
 template <class V, int N, int Block = N / 2>
 RAILKERN_INLINE void transpose(V (&rows)[N]) {
+  constexpr int cell = kCell<V>;
   RAILKERN_UNROLL
   for (int r = 0; r < N; ++r) {
     if (r & Block) continue;
     const V a = rows[r], b = rows[r | Block];
-    rows[r] = shuffle<[](int i) { return i & Block ? N + i - Block : i; }>(a, b);
-    rows[r | Block] = shuffle<[](int i) { return i & Block ? N + i : i + Block; }>(a, b);
+    if constexpr (Block >= cell) {
+      rows[r] = shuffle<[](int i) { return i & Block ? N + i - Block : i; }>(a, b);
+      rows[r | Block] = shuffle<[](int i) { return i & Block ? N + i : i + Block; }>(a, b);
+    } else {
+      rows[r] = shuffle_cells<[](int i) { return i / 2 + i % 2 * cell; }>(a, b);
+      rows[r | Block] = shuffle_cells<[](int i) { return (cell + i) / 2 + i % 2 * cell; }>(a, b);
+    }
   }
   if constexpr (Block > 1) transpose<V, N, Block / 2>(rows);
 }
@@ -343,7 +363,12 @@ RAILKERN_INLINE void sum_lanes_of_each(const V (&v)[N], Scalar<V>* out) {
     RAILKERN_UNROLL
     for (int i = 0; i < N; i += 2) {
       const V a = v[i], b = v[i + 1 < N ? i + 1 : i];
-      halved[i / 2] = deinterleave<0>(a, b) + deinterleave<1>(a, b);
+      if constexpr (Width > kVectorBytes / 16) {
+        halved[i / 2] = shuffle_cells<[](int n) { return 2 * n; }>(a, b) +
+                        shuffle_cells<[](int n) { return 2 * n + 1; }>(a, b);
+      } else {
+        halved[i / 2] = deinterleave<0, kCell<V>>(a, b) + deinterleave<1, kCell<V>>(a, b);
+      }
     }
     sum_lanes_of_each<V, (N + 1) / 2, Width / 2>(halved, out);
   }
