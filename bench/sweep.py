@@ -138,10 +138,25 @@ def seconds_of(run, hopeless=math.inf):
     return statistics.median(times)
 
 
+def best_of_two_rounds(runs):
+    """Each contender's seconds. A spell in which the machine is busy seldom spoils both rounds."""
+    times = dict.fromkeys(runs, math.inf)
+    for name in [*runs, *reversed(runs)]:
+        rivals = [seconds for other, seconds in times.items() if other not in (name, "railkern")]
+        hopeless = math.inf if name == "railkern" else 1.5 * min(rivals, default=math.inf)
+        if not 2 * hopeless < times[name] < math.inf:
+            times[name] = min(times[name], seconds_of(runs[name], hopeless))
+    return times
+
+
 def ceilings():
     """Multiply-adds and values moved, in a second."""
+    start = time.perf_counter()
     a, product = torch.randn(1536, 1536), torch.empty(1536, 1536)
     source, copy = torch.ones(2**25), torch.ones(2**25)
+    # A new process's threads may share one core for a while.
+    while time.perf_counter() < start + 1:
+        torch.mm(a, a, out=product)
     multiplying = seconds_of(lambda: torch.mm(a, a, out=product))
     return 1536**3 / multiplying, 2**26 / seconds_of(lambda: copy.copy_(source))
 
@@ -150,12 +165,10 @@ def ceilings():
 def sweep(op, rng, count, rivals, rates):
     rows = []
     for _ in tqdm(range(count), op, disable=None, leave=False):
-        race, times = draw(op, rng, rivals), {}
+        race = draw(op, rng, rivals)
         torch.compiler.reset()
-        runs = race.prepare()
-        ours = seconds_of(runs.pop("railkern"))
-        for name, run in runs.items():
-            times[name] = seconds_of(run, hopeless=1.5 * min(times.values(), default=math.inf))
+        times = best_of_two_rounds(race.prepare())
+        ours = times.pop("railkern")
         rival = min(times, key=times.get)
         least = {"products": race.products / rates[0], "memory": race.values / rates[1]}
         limit = max(least, key=least.get)

@@ -4,16 +4,15 @@
 // midst. Dot products of such rows keep their digits however large an offset the features share.
 #pragma once
 
-#include "core/loops.h"
-#include "core/memory.h"
+#include "core/pairs.h"
 
 namespace railkern {
 
 constexpr double kLeastNorm = 1e-12;
 
-template <class T>
-RAILKERN_INLINE T norm_of(const T* x, Index features) {
-  return std::max(std::sqrt(dot(x, x, features)), T(kLeastNorm));
+template <class V>
+RAILKERN_INLINE V norm_from(V square) {
+  return max(splat(Scalar<V>(kLeastNorm)), sqrt(square));
 }
 
 // An origin: the mean of the rows of x that are wanted and finite, normalised if asked.
@@ -24,7 +23,7 @@ void mean_direction(Matrix<const T> x, Index count, Index features, bool normali
   Index found = 0;
   for (Index r = 0; r < count; ++r) {
     if (!wanted(r)) continue;
-    const T length = norm_of(x[r], features);
+    const T length = norm_from(splat(dot(x[r], x[r], features)))[0];
     if (!std::isfinite(length)) continue;
     add_scaled(origin, normalise ? 1 / length : 1, x[r], features);
     ++found;
@@ -46,12 +45,12 @@ struct PickedRows {
     return {table + first * width, width, size};
   }
 
-  // Bytes from row r to what will be read soon. Unless that is fetched, memory idles between rows.
-  Index lead(Index r) const {
-    constexpr Index kLead = 8192;
-    if (!picks) return kLead;
-    const Index bytes = width * sizeof(T), later = std::min(r + ceil_div(kLead, bytes), count - 1);
-    return (picks[later] - picks[r]) * bytes;
+  // Bytes from row r to what will be read soon, for a reader of so many rows at a time. Unless
+  // that is fetched, memory idles between rows.
+  Index lead(Index r, Index at_a_time = 1) const {
+    const Index bytes = width * sizeof(T);
+    const Index ahead = std::max(Index{8192} >> std::bit_width(std::size_t(bytes - 1)), at_a_time);
+    return (picks ? picks[std::min(r + ahead, count - 1)] - picks[r] : ahead) * bytes;
   }
 };
 
@@ -68,15 +67,17 @@ class Directions {
 
   // Stores the rows of x from row `first` on. They may be those rows themselves.
   void set(Index first, PickedRows<T> x, const T* origin) {
-    // Short rows go several at a time, so that none waits for its own norm.
-    const Index group = features_ <= 128 ? 8 : 1;
+    // Short rows go many at a time, so that none waits for its own norm.
+    const Index group = features_ <= 128 ? 4 * kAtOnce : kAtOnce;
     for (Index begin = 0; begin < x.count; begin += group) {
-      const Index end = std::min(begin + group, x.count);
-      for (Index r = begin; r < end; ++r)
-        norm[first + r] = normalise_ ? norm_of(x[r], features_) : 1;
-      for (Index r = begin; r < end; ++r) {
-        normalise_ ? centre<true>(first + r, x[r], origin, x.lead(r))
-                   : centre<false>(first + r, x[r], origin, x.lead(r));
+      const PickedRows<T> some = x.part(begin, x.count - begin);
+      const Index count = std::min(group, some.count);
+      if (normalise_) {
+        measure(first + begin, some, count);
+        centre<true>(first + begin, some, count, origin);
+      } else {
+        std::fill_n(norm + first + begin, count, 1);
+        centre<false>(first + begin, some, count, origin);
       }
     }
   }
@@ -104,21 +105,61 @@ class Directions {
   Buffer<T> norm, square, along;  // |x| if normalised, z . z, and z . origin
 
  private:
-  // Zeros fill the row's last vector.
-  template <bool Normalised>
-  RAILKERN_INLINE void centre(Index r, const T* x, const T* origin, Index lead) {
-    T* const z = rows[r];
-    const T shrink = 1 / norm[r];
-    Vec<T> projection{}, other{};  // two sums take turns, so that neither waits for itself
-    square[r] = sum<T>(features_, [&](auto v) {
-      prefetch(x + v.at, lead);
-      const Vec<T> base = v(origin);
-      const Vec<T> offset = Normalised ? multiply_subtract(v(x), shrink, base) : v(x) - base;
-      store(z + v.at, offset);
-      if (Normalised) projection = std::exchange(other, projection + offset * base);
-      return offset * offset;
+  static constexpr int kAtOnce = 4;
+
+  // Both take the first `count` rows of x, and store them from row `first` on. They share the
+  // fetching of later rows, so that memory is busy during both.
+  __attribute__((noinline, flatten)) void measure(Index first, PickedRows<T> x, Index count) {
+    T* const norms = norm + first;
+    each_row_tile<kAtOnce>(0, count, [=, length = features_](Index r, auto tile) {
+      constexpr int N = tile();
+      const T* from[N];
+      Index lead[N];
+      for (int i = 0; i < N; ++i) {
+        from[i] = x[r + i];
+        lead[i] = x.lead(r + i, kAtOnce);
+      }
+      const auto squares = sums<T, N>(length, [=](Vec<T>* totals, auto v) {
+        RAILKERN_UNROLL
+        for (int i = 0; i < N; ++i) {
+          if (i < N / 2) prefetch(from[i] + v.at, lead[i]);
+          totals[i] += v(from[i]) * v(from[i]);
+        }
+      });
+      each_vector<T>(N, [&](auto v) { v.set(norms + r, norm_from(load(squares.data() + v.at))); });
     });
-    along[r] = Normalised ? sum_lanes(projection + other) : 0;
+  }
+
+  // Zeros fill each row's last vector.
+  template <bool Normalised>
+  __attribute__((noinline, flatten)) void centre(Index first, PickedRows<T> x, Index count,
+                                                 const T* origin) {
+    const Matrix<T> z = rows.from(first);
+    each_row_tile<kAtOnce>(0, count, [&, length = features_](Index r, auto tile) {
+      constexpr int N = tile();
+      const T* from[N];
+      Index lead[N];
+      T shrink[N];
+      for (int i = 0; i < N; ++i) {
+        from[i] = x[r + i];
+        lead[i] = x.lead(r + i, kAtOnce);
+        shrink[i] = 1 / norm[first + r + i];
+      }
+      const auto found = sums<T, 2 * N>(length, [=](Vec<T>* totals, auto v) {
+        const Vec<T> base = v(origin);
+        RAILKERN_UNROLL
+        for (int i = 0; i < N; ++i) {
+          if (!Normalised || i >= N / 2) prefetch(from[i] + v.at, lead[i]);
+          const Vec<T> offset =
+              Normalised ? multiply_subtract(v(from[i]), shrink[i], base) : v(from[i]) - base;
+          store(z[r + i] + v.at, offset);
+          totals[i] += offset * offset;
+          if (Normalised) totals[N + i] += offset * base;
+        }
+      });
+      std::copy_n(&found[0], N, square + first + r);
+      std::copy_n(&found[N], N, along + first + r);
+    });
   }
 
   const Index features_;
@@ -135,9 +176,11 @@ struct Difference {
   V dot_y() const { return a * zy - b * yy + c() * yo; }
   V dot_origin() const { return a * zo - b * yo + c() * oo; }
 
-  V square() const { return a * dot_z() - b * dot_y() + c() * dot_origin(); }
+  V square() const {
+    return a * a * zz + b * (b * yy - 2 * a * zy) + c() * (2 * a * zo - 2 * b * yo + c() * oo);
+  }
   // Rounding errs in proportion to this, so a square far below it has lost digits.
-  V bulk() const { return a * a * zz + b * b * yy + c() * c() * oo; }
+  V bulk() const { return a * a * zz + b * (b * yy) + c() * c() * oo; }
 
   // The gradient of each member, given that of the square.
   Difference pull_back(V d) const {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 
 #include "core/simd.h"
 
@@ -57,6 +58,23 @@ RAILKERN_INLINE __attribute__((flatten)) T sum(Index length, Term term) {
     total += even + odd;
   }
   return sum_lanes(total);
+}
+
+// N sums at once, which share the work of adding up their lanes. add(sums, v) takes in a position,
+// and must itself leave out the lanes past the end.
+template <class T, int N, class Add>
+RAILKERN_INLINE __attribute__((flatten)) auto sums(Index length, Add add) {
+  constexpr Index block = 128 * kLanes<T>;
+  std::array<T, round_up(N, kLanes<T>)> totals{}, parts;
+  for (Index begin = 0; begin == 0 || begin < length; begin += block) {
+    Vec<T> running[N];
+    RAILKERN_UNROLL
+    for (auto& each : running) each = Vec<T>{};
+    each_vector<T>(begin, std::min(begin + block, length), [&](auto v) { add(running, v); });
+    sum_lanes_of_each(running, parts.data());
+    each_vector<T>(totals.size(), [&](auto v) { v.add(totals.data(), v(parts.data())); });
+  }
+  return totals;
 }
 
 template <class T>

@@ -1,5 +1,7 @@
 #include "core/matmul.h"
 
+#include "core/lanes.h"
+
 namespace railkern {
 namespace {
 
@@ -11,37 +13,48 @@ struct Product {
   void add(Vec<T>* sums, Vec<T> a, Vec<T> b) const { *sums += a * b; }
 };
 
-constexpr int kTileRows = 6, kTileVectors = kRegisters / 8;
+constexpr int kTileRows = 6, kTileVectors = Columns<float>::kWidth / kLanes<float>;
 template <class T>
-constexpr Index kTileWidth = kTileVectors * kLanes<T>;
+constexpr Index kTileWidth = Columns<T>::kWidth;
 
 template <class T>
 RAILKERN_INLINE Vec<T> splat_bits(T word) {
   return Vec<T>(splat(std::bit_cast<Unsigned<T>>(word)));
 }
 
+// How the right side of a product is laid out, beyond its rows.
+template <class T>
+struct Layout {
+  Index hop = kTileWidth<T>;  // from each tile to the next
+  Shifts shifts{};
+};
+
 // R rows of the output, over the C vectors that end with `last`.
 template <int R, int C, bool Paired, class T, class Position>
-RAILKERN_INLINE void combine_tile(Coefficients<T> a, Rows<T> b, Matrix<T> out, Position last,
-                                  Into into) {
+RAILKERN_INLINE void combine_tile(Coefficients<T> a, Rows<T> b, const Layout<T>& layout,
+                                  Matrix<T> out, Position last, Into into) {
+  const Index hop = layout.hop;
   const auto at = [=](int c)
                       RAILKERN_LAMBDA { return Whole<T>{last.at - (C - 1 - c) * kLanes<T>}; };
   Vec<T> sums[R * C];
   RAILKERN_UNROLL
   for (auto& sum : sums) sum = Vec<T>{};
-  for (Index j = 0; j < b.count; ++j) {
-    Vec<T> right[C];
-    RAILKERN_UNROLL
-    for (int c = 0; c < C; ++c) right[c] = c + 1 < C ? at(c)(b.matrix[j]) : last(b.matrix[j]);
-    RAILKERN_UNROLL
-    for (int r = 0; r < R; ++r) {
-      const T factor = a.data[r * a.row_stride + j * a.column_stride];
+  for (Index shift = 0; shift < layout.shifts.count; ++shift) {
+    const T* const factors = a.data + shift * layout.shifts.of_a;
+    const Matrix<const T> rows = b.matrix.from(0, shift * layout.shifts.of_b);
+    _Pragma("GCC unroll 2") for (Index j = 0; j < b.count; ++j) {
+      // The longer side goes outermost, so that only the shorter one waits in registers.
       RAILKERN_UNROLL
-      for (int c = 0; c < C; ++c) {
+      for (int i = 0; i < R * C; ++i) {
+        const int r = R < C ? i % R : i / C, c = R < C ? i / R : i % C;
+        const T factor = factors[r * a.row_stride + j * a.column_stride];
+        const T* row = rows[j] + c / kTileVectors * (hop - kTileWidth<T>);
+        const Vec<T> right = c + 1 < C ? at(c)(row) : last(row);
+        Vec<T>& sum = sums[r * C + c];
         if constexpr (Paired) {
-          sums[r * C + c] = add_bfloat16_products(sums[r * C + c], splat_bits(factor), right[c]);
+          sum = add_bfloat16_products(sum, splat_bits(factor), right);
         } else {
-          sums[r * C + c] += factor * right[c];
+          sum += factor * right;
         }
       }
     }
@@ -55,19 +68,27 @@ RAILKERN_INLINE void combine_tile(Coefficients<T> a, Rows<T> b, Matrix<T> out, P
   }
 }
 
+// R rows of the output, from column `begin` to `end`.
 template <int R, bool Paired = false, class T>
 __attribute__((noinline)) void combine_strip(Coefficients<T> a, Rows<T> b, Matrix<T> out,
-                                             Index begin, Index end, Into into) {
-  constexpr Index lanes = kLanes<T>;
-  Index at = begin;
-  for (; at + kTileWidth<T> <= end; at += kTileWidth<T>) {
-    combine_tile<R, kTileVectors, Paired>(a, b, out, Whole<T>{at + (kTileVectors - 1) * lanes},
-                                          into);
-  }
+                                             Index begin, Index end, Into into,
+                                             const Layout<T> layout = {}) {
+  constexpr Index lanes = kLanes<T>, width = kTileWidth<T>;
+  const Index hop = layout.hop;
+  b.matrix.data += begin / width * hop;
+  const auto whole_tiles = [&]<int Count>() RAILKERN_LAMBDA {
+    for (; begin + Count * width <= end; begin += Count * width, b.matrix.data += Count * hop) {
+      combine_tile<R, Count * kTileVectors, Paired>(a, b, layout, out.from(0, begin),
+                                                    Whole<T>{Count * width - lanes}, into);
+    }
+  };
+  // The multipliers need eight sums in flight.
+  if constexpr (R * kTileVectors < 8) whole_tiles.template operator()<2>();
+  whole_tiles.template operator()<1>();
   each_row_tile<kTileVectors>(
-      0, ceil_div(end - at, lanes), [&](Index, auto vectors) RAILKERN_LAMBDA {
-        const Index last = at + (vectors - 1) * lanes;
-        combine_tile<R, vectors(), Paired>(a, b, out, Tail<T>{last, int(end - last)}, into);
+      0, ceil_div(end - begin, lanes), [&](Index, auto vectors) RAILKERN_LAMBDA {
+        const Tail<T> last{(vectors - 1) * lanes, int(end - begin - (vectors - 1) * lanes)};
+        combine_tile<R, vectors(), Paired>(a, b, layout, out.from(0, begin), last, into);
       });
 }
 
@@ -91,39 +112,61 @@ void combine_in_segments(Coefficients<T> a, Rows<T> b, Index length, Matrix<T> o
   }
 }
 
-// A panel of the right side has this many rows and columns, which the first-level cache holds.
-constexpr Index kPanelDepth = 64;
+// A panel of the right side has this many rows and columns, which a nearby cache holds.
+constexpr Index kPanelDepth = 128;
 template <class T>
 constexpr Index kPanelWidth = 512 / sizeof(T);
 
-// Compares times, in units of the multiply-adds alone. The numbers were measured on a Zen 3: the
-// transposition costs as much as 7 more rows would, and summing the lanes as much as 7 more
-// vectors.
+// The numbers in these times were measured on a Zen 3. Summing the lanes costs as much as 5 more
+// vectors, and a sum along rows runs a tenth slower.
 template <class T>
-bool transposing_pays(Index rows, Index columns, Index length, Pairs pairs) {
-  if (rows == 0 || columns == 0 || length == 0) return false;
-  const bool upper = pairs == Pairs::kUpper;
-  const double idle = upper ? kTileWidth<T> + kTileRows : round_up(columns, kLanes<T>) - columns;
-  const double transposing = 1 + idle / columns + (upper ? 14.0 : 7.0) / rows;
-  return transposing < 1.05 * (round_up(length, kLanes<T>) + 7.0 * kLanes<T>) / length;
+double cost_along_rows(Index length) {
+  return 1.1 * (round_up(length, kLanes<T>) + 5.0 * kLanes<T>) / length;
 }
 
-// dot_rows as combine_rows, with b transposed a panel at a time.
+template <class T>
+double cost_if_transposed(Index rows, Index columns, Pairs pairs) {
+  if (pairs == Pairs::kAll) return cost_of_dot_columns<T>(columns) + kTransposingCost / rows;
+  return 1 + (kTileWidth<T> + kTileRows + 2 * kTransposingCost) / columns;
+}
+
+// A block of Columns has at most this many values of each row, and fills a quarter of a small
+// second-level cache.
+constexpr Index kBlockDepth = 512, kBlockBytes = 128 << 10;
+
+Index block_depth(Index length) { return ceil_div(length, ceil_div(length, kBlockDepth)); }
+
+template <class T>
+Index block_width(Index depth) {
+  return round_up(kBlockBytes / sizeof(T) / std::max<Index>(depth, 64), kTileWidth<T>);
+}
+
+// R rows of a with the rows of b from `begin` to `end`, over `depth` of b's values from `top` on.
+template <int R, class T>
+void dot_strip(Matrix<const T> a, const Columns<T>& b, Index top, Index depth, Index begin,
+               Index end, Matrix<T> out, Into into) {
+  combine_strip<R>(as_is(a, R), Rows<T>{b.tile(0).from(top), depth}, out, begin, end, into,
+                   {.hop = b.length * kTileWidth<T>});
+}
+
+// dot_rows, with b turned into Columns a block at a time.
 template <class T>
 void dot_transposed(Rows<T> a, Rows<T> b, Index length, Matrix<T> out, int threads, Pairs pairs) {
-  constexpr Index kDepth = 4 * kPanelDepth, step = kTileWidth<T>;
+  constexpr Index step = kTileWidth<T>;
   const bool upper = pairs == Pairs::kUpper;
+  const Index most_depth = round_up(block_depth(length), kLanes<T>),
+              most_width = block_width<T>(most_depth);
   const auto multiply = [&](Index top, Index bottom, Index begin, Index end) {
-    const Grid<T> panel(std::min(kDepth, length), kPanelWidth<T>);
-    for (Index left = begin; left < end; left += kPanelWidth<T>) {
-      const Index width = std::min(kPanelWidth<T>, end - left);
-      for (Index j = 0; j < length; j += kDepth) {
-        const Index depth = std::min(kDepth, length - j);
-        transpose_matrix<T>({b.matrix.from(left, j), width}, depth, panel);
+    Columns<T> block(std::min(most_width, end - begin), most_depth);
+    for (Index left = begin; left < end; left += most_width) {
+      const Index width = std::min(most_width, end - left);
+      for (Index j = 0; j < length; j += most_depth) {
+        block.length = std::min(most_depth, length - j);
+        block.set({b.matrix.from(left, j), width});
         each_row_tile<kTileRows>(top, upper ? left + width : bottom, [&](Index i, auto rows) {
           const Index skipped = upper ? std::max<Index>(i - left, 0) / step * step : 0;
-          combine_strip<rows()>(as_is(a.matrix.from(i, j), rows), Rows<T>{panel, depth},
-                                out.from(i, left), skipped, width, j ? Into::kAdd : Into::kReplace);
+          dot_strip<rows()>(a.matrix.from(i, j), block, 0, block.length, skipped, width,
+                            out.from(i, left), j ? Into::kAdd : Into::kReplace);
         });
       }
     }
@@ -145,8 +188,64 @@ void dot_transposed(Rows<T> a, Rows<T> b, Index length, Matrix<T> out, int threa
 }  // namespace
 
 template <class T>
+void Columns<T>::set(Rows<T> rows, int threads) {
+  count = rows.count;
+  threads = threads_for(2 * kTransposingCost * count * length, threads);
+  parallel_ranges(ceil_div(count, kWidth), threads, [&](Index begin, Index end) {
+    // In whole vectors, since a tile has room for them.
+    for (Index first = begin * kWidth; first < std::min(end * kWidth, count); first += kLanes<T>) {
+      const Matrix<const T> from = rows.matrix.from(first);
+      T* const to = tile(first - first % kWidth).data + first % kWidth;
+      to_lanes<T>(
+          std::min<Index>(kLanes<T>, count - first), length,
+          [=](int r, auto v) { return v(from[r]); },
+          [=](Index j, Vec<T> column) { store(to + j * kWidth, column); });
+    }
+  });
+}
+
+template <class T>
+void dot_columns(Rows<T> a, const Columns<T>& b, Matrix<T> out, int threads) {
+  constexpr Index step = kTileWidth<T>;
+  const Index depth = block_depth(b.length), width = block_width<T>(depth);
+  const auto multiply = [&](Index top, Index bottom, Index begin, Index end) {
+    for (Index j = 0; j < b.length; j += depth) {
+      for (Index left = begin; left < end; left += width) {
+        each_row_tile<kTileRows>(top, bottom, [&](Index i, auto rows) {
+          dot_strip<rows()>(a.matrix.from(i, j), b, j, std::min(depth, b.length - j), left,
+                            std::min(left + width, end), out.from(i),
+                            j ? Into::kAdd : Into::kReplace);
+        });
+      }
+    }
+  };
+
+  threads = threads_for(double(a.count) * b.count * b.length, threads);
+  if (a.count > b.count / 4) {
+    return parallel_ranges(a.count, threads,
+                           [&](Index top, Index bottom) { multiply(top, bottom, 0, b.count); });
+  }
+  parallel_ranges(ceil_div(b.count, step), threads, [&](Index begin, Index end) {
+    multiply(0, a.count, begin * step, std::min(end * step, b.count));
+  });
+}
+
+// A tile of one vector has too few sums to keep the multipliers busy.
+template <class T>
+double cost_of_dot_columns(Index columns) {
+  const Index vectors = ceil_div(columns, kLanes<T>);
+  return (vectors + (vectors % kTileVectors == 1) / 3.0) * kLanes<T> / columns;
+}
+
+template <class T>
+double cost_of_dot_rows(Index rows, Index columns, Index length) {
+  return std::min(cost_along_rows<T>(length), cost_if_transposed<T>(rows, columns, Pairs::kAll));
+}
+
+template <class T>
 void dot_rows(Rows<T> a, Rows<T> b, Index length, Matrix<T> out, int threads, Pairs pairs) {
-  if (transposing_pays<T>(a.count, b.count, length, pairs)) {
+  if (a.count && b.count && length &&
+      cost_if_transposed<T>(a.count, b.count, pairs) < cost_along_rows<T>(length)) {
     return dot_transposed(a, b, length, out, threads, pairs);
   }
   reduce_pairs(Product<T>{}, a, b, length, pairs, {out}, threads);
@@ -191,6 +290,18 @@ void combine_few_rows(Coefficients<T> a, Rows<T> b, Index length, Matrix<T> out,
   });
 }
 
+template <class T>
+void combine_shifted_rows(Coefficients<T> a, Rows<T> b, Shifts shifts, Index length, Matrix<T> out,
+                          Into into) {
+  constexpr Index kWidth = 2 * kPanelWidth<T>;
+  for (Index begin = 0; begin < length; begin += kWidth) {
+    each_row_tile<kTileRows>(0, a.rows, [&](Index i, auto rows) {
+      combine_strip<rows()>(a.from(i, 0), b, out.from(i), begin, std::min(begin + kWidth, length),
+                            into, {.shifts = shifts});
+    });
+  }
+}
+
 void combine_paired_rows(Coefficients<float> a, Rows<float> b, Index length, Matrix<float> out,
                          Into into) {
   each_row_tile<kTileRows>(0, a.rows, [&](Index i, auto rows) {
@@ -225,11 +336,16 @@ void mirror_upper(Matrix<T> square, Index size) {
   });
 }
 
-#define RAILKERN_INSTANTIATE(T)                                                      \
-  template void dot_rows(Rows<T>, Rows<T>, Index, Matrix<T>, int, Pairs);            \
-  template void combine_rows(Coefficients<T>, Rows<T>, Index, Matrix<T>, int, Into); \
-  template void combine_few_rows(Coefficients<T>, Rows<T>, Index, Matrix<T>, Into);  \
-  template void transpose_matrix(Rows<T>, Index, Matrix<T>);                         \
+#define RAILKERN_INSTANTIATE(T)                                                                 \
+  template class Columns<T>;                                                                    \
+  template void dot_columns(Rows<T>, const Columns<T>&, Matrix<T>, int);                        \
+  template double cost_of_dot_columns<T>(Index);                                                \
+  template double cost_of_dot_rows<T>(Index, Index, Index);                                     \
+  template void dot_rows(Rows<T>, Rows<T>, Index, Matrix<T>, int, Pairs);                       \
+  template void combine_rows(Coefficients<T>, Rows<T>, Index, Matrix<T>, int, Into);            \
+  template void combine_few_rows(Coefficients<T>, Rows<T>, Index, Matrix<T>, Into);             \
+  template void combine_shifted_rows(Coefficients<T>, Rows<T>, Shifts, Index, Matrix<T>, Into); \
+  template void transpose_matrix(Rows<T>, Index, Matrix<T>);                                    \
   template void mirror_upper(Matrix<T>, Index);
 RAILKERN_INSTANTIATE(float)
 RAILKERN_INSTANTIATE(double)

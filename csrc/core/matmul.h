@@ -11,6 +11,36 @@ template <class T>
 void dot_rows(Rows<T> a, Rows<T> b, Index length, Matrix<T> out, int threads,
               Pairs pairs = Pairs::kAll);
 
+// Rows laid out for dot_columns: transposed, with the values of each tile of the product in one
+// run.
+template <class T>
+class Columns {
+ public:
+  static constexpr Index kWidth = kRegisters / 8 * kLanes<T>;  // rows in a tile
+
+  explicit Columns(Index capacity = 0, Index length = 0)
+      : length(length), values_(checked_product(round_up(capacity, kWidth), length)) {}
+
+  void set(Rows<T> rows, int threads = 1);
+  Matrix<T> tile(Index first_row) const { return {values_ + first_row * length, kWidth}; }
+
+  Index count = 0, length;
+
+ private:
+  Buffer<T> values_;
+};
+
+// dot_rows, for a b that serves many times.
+template <class T>
+void dot_columns(Rows<T> a, const Columns<T>& b, Matrix<T> out, int threads);
+
+// Times, in units of the multiply-adds alone. Transposing a value costs as much as this many.
+constexpr double kTransposingCost = 7;
+template <class T>
+double cost_of_dot_rows(Index rows, Index columns, Index length);
+template <class T>
+double cost_of_dot_columns(Index columns);
+
 // A matrix of coefficients in either orientation.
 template <class T>
 struct Coefficients {
@@ -43,7 +73,15 @@ template <class T>
 void combine_few_rows(Coefficients<T> a, Rows<T> b, Index length, Matrix<T> out,
                       Into into = Into::kReplace);
 
-// The same again, where each float holds a pair of bfloat16 values. See bfloat16.h.
+// The sum of several such products, whose operands lie evenly spaced: a convolution's taps.
+struct Shifts {
+  Index count = 1, of_a = 0, of_b = 0;
+};
+template <class T>
+void combine_shifted_rows(Coefficients<T> a, Rows<T> b, Shifts shifts, Index length, Matrix<T> out,
+                          Into into);
+
+// combine_few_rows where each float holds a pair of bfloat16 values. See bfloat16.h.
 void combine_paired_rows(Coefficients<float> a, Rows<float> b, Index length, Matrix<float> out,
                          Into into);
 

@@ -124,8 +124,20 @@ RAILKERN_INLINE void store_first(T* to, Vec<T> v, int count) {
   if constexpr (sizeof(T) == 4) _mm512_mask_storeu_ps(to, (1u << count) - 1, v);
   if constexpr (sizeof(T) == 8) _mm512_mask_storeu_pd(to, (1u << count) - 1, v);
 #elif defined(RAILKERN_MASKED_MOVES)
-  if constexpr (sizeof(T) == 4) _mm256_maskstore_ps(to, __m256i(first_lanes<T>(count)), v);
-  if constexpr (sizeof(T) == 8) _mm256_maskstore_pd(to, __m256i(first_lanes<T>(count)), v);
+  // AVX2's own masked store takes AMD processors some twenty cycles.
+  if (count == kLanes<T>) return store(to, v);
+  const int bytes = count * sizeof(T);
+  auto* at = reinterpret_cast<char*>(to);
+  __m128i rest = _mm256_castsi256_si128(__m256i(v));
+  if (bytes & 16) {
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(at), rest);
+    rest = _mm256_extracti128_si256(__m256i(v), 1);
+  }
+  if (bytes & 8) {
+    _mm_storeu_si64(at + (bytes & 16), rest);
+    rest = _mm_unpackhi_epi64(rest, rest);
+  }
+  if (bytes & 4) _mm_storeu_si32(at + (bytes & 24), rest);
 #else
   for (int i = 0; i < kLanes<T>; ++i) {
     if (i < count) to[i] = v[i];

@@ -1,5 +1,6 @@
-// One group of one sample at a time: its channels are laid out once for each tap, in cache, and
-// the convolution is then a small matrix product along time.
+// One group of one sample at a time: its channels are padded in cache, and the convolution is then
+// a small matrix product along time, summed over the taps.
+#include <numeric>
 #include <span>
 #include <vector>
 
@@ -9,59 +10,122 @@
 namespace railkern {
 namespace {
 
+std::span<const Group> groups_of(const GroupConvolution& shape) {
+  return {shape.groups, std::size_t(shape.group_count)};
+}
+
+// Under a stride, taps take turns to read different samples. Those that read the same ones are a
+// phase, and on those samples alone they are a convolution with a stride of 1.
+struct Phase {
+  Index first_tap, taps;
+  Index begin, count;  // of the positions that are samples, and not padding
+  Index source;        // the sample at `begin`
+};
+
 template <class T>
-class Unfolded {
+class GroupConvolver {
  public:
-  explicit Unfolded(const GroupConvolution& shape)
-      : shape_(shape), length_(shape.y_length()), rows(most_inputs(shape) * shape.taps, length_) {
-    rows.fill(0);  // the padding, which gather() never touches
-    for (Index tap = 0; tap < shape.taps; ++tap) {
+  explicit GroupConvolver(const GroupConvolution& shape)
+      : shape_(shape),
+        length_(shape.y_length()),
+        period_(shape.stride / std::gcd(shape.stride, shape.dilation)),
+        gap_(shape.dilation * period_ / shape.stride),
+        reach_((shape.taps - 1) / period_ * gap_),
+        most_inputs_(std::ranges::max(groups_of(shape), {}, &Group::inputs).inputs),
+        inputs_(std::min(period_, shape.taps) * most_inputs_, length_ + reach_) {
+    inputs_.fill(0);  // the padding, which gather() never touches
+    for (Index tap = 0; tap < std::min(period_, shape.taps); ++tap) {
+      const Index taps = ceil_div(shape.taps - tap, period_), span = length_ + (taps - 1) * gap_;
       const Index shift = tap * shape.dilation - shape.padding;
-      const Index begin = std::min(ceil_div(std::max<Index>(-shift, 0), shape.stride), length_);
-      const Index end = std::clamp(ceil_div(shape.length - shift, shape.stride), begin, length_);
-      reach_.push_back({begin, end - begin, begin < end ? begin * shape.stride + shift : 0});
+      const Index begin = std::min(ceil_div(std::max<Index>(-shift, 0), shape.stride), span);
+      const Index end = std::clamp(ceil_div(shape.length - shift, shape.stride), begin, span);
+      phases_.push_back(
+          {tap, taps, begin, end - begin, begin < end ? begin * shape.stride + shift : 0});
     }
   }
 
-  void gather(const Group& group, const T* sample) {
-    each_row(group, sample, [stride = shape_.stride](const T* x, T* row, Index count) {
-      if (stride == 1) return each_vector<T>(count, [=](auto v) { v.set(row, v(x)); });
-      for (Index t = 0; t < count; ++t) row[t] = x[t * stride];
-    });
+  // `weight` and `out` are the group's own.
+  void forward(const Group& group, const T* sample, const T* weight, Matrix<T> out) {
+    for (const Phase& phase : phases_) {
+      combine_shifted_rows<T>(
+          {weight + phase.first_tap, group.outputs, group.inputs * shape_.taps, shape_.taps},
+          gather(group, phase, sample), {phase.taps, period_, gap_}, length_, out,
+          phase.first_tap ? Into::kAdd : Into::kReplace);
+    }
   }
 
-  void scatter_add(const Group& group, T* sample) {
-    each_row(group, sample, [stride = shape_.stride](T* x, const T* row, Index count) {
-      if (stride == 1) return add_scaled<T>(x, 1, row, count);
-      for (Index t = 0; t < count; ++t) x[t * stride] += row[t];
-    });
-  }
-
- private:
-  static Index most_inputs(const GroupConvolution& shape) {
-    Index most = 0;
-    for (Index g = 0; g < shape.group_count; ++g)
-      most = std::max<Index>(most, shape.groups[g].inputs);
-    return most;
-  }
-
-  // Taps go outermost, so that an update never has to wait for the overlapping one before it.
-  void each_row(const Group& group, auto* sample, auto body) {
-    for (Index tap = 0; tap < shape_.taps; ++tap) {
-      const auto [begin, count, source] = reach_[tap];
-      for (Index c = 0; c < group.inputs; ++c) {
-        body(sample + shape_.order[group.first_input + c] * shape_.length + source,
-             rows[c * shape_.taps + tap] + begin, count);
+  // Fills a matrix (inputs, outputs) for each tap.
+  void weight_gradient(const Group& group, const T* sample, Rows<T> d_out, T* by_tap) {
+    const bool is_packed =
+        cost_of_dot_columns<T>(group.outputs) + kTransposingCost / (group.inputs * shape_.taps) <
+        cost_of_dot_rows<T>(group.inputs, group.outputs, length_);
+    Columns<T> packed(is_packed ? group.outputs : 0, length_);
+    if (is_packed) packed.set(d_out);
+    for (const Phase& phase : phases_) {
+      const Rows<T> rows = gather(group, phase, sample);
+      for (Index n = 0; n < phase.taps; ++n) {
+        const Rows<T> shifted{rows.matrix.from(0, n * gap_), rows.count};
+        const Index tap = phase.first_tap + n * period_;
+        const Matrix<T> out{by_tap + tap * group.inputs * group.outputs, group.outputs};
+        is_packed ? dot_columns(shifted, packed, out, 1)
+                  : dot_rows(shifted, d_out, length_, out, 1);
       }
     }
   }
 
+  // The same convolution, backwards in time and from outputs to inputs.
+  void add_input_gradient(const Group& group, const T* weight, Rows<T> d_out, T* d_sample) {
+    if (!d_inputs_.data) {
+      d_inputs_ = Grid<T>(most_inputs_, length_ + reach_);
+      d_outputs_ = Grid<T>(std::ranges::max(groups_of(shape_), {}, &Group::outputs).outputs,
+                           length_ + 2 * reach_ + kLanes<T>);
+      d_outputs_.fill(0);
+    }
+    for (Index o = 0; o < d_out.count; ++o) {
+      std::copy_n(d_out.matrix[o], length_, d_outputs_[o] + reach_);
+    }
+    for (const Phase& phase : phases_) {
+      combine_shifted_rows<T>(
+          {weight + phase.first_tap, group.inputs, shape_.taps, group.inputs * shape_.taps},
+          {d_outputs_.from(0, reach_ + phase.begin), d_out.count}, {phase.taps, period_, -gap_},
+          round_up(phase.count, kLanes<T>), d_inputs_, Into::kReplace);
+      for (Index c = 0; c < group.inputs; ++c) {
+        T* const d_x = d_sample + start_of(group, c) + phase.source;
+        if (shape_.stride == 1) {
+          add_scaled<T>(d_x, 1, d_inputs_[c], phase.count);
+        } else {
+          for (Index t = 0; t < phase.count; ++t) d_x[t * shape_.stride] += d_inputs_[c][t];
+        }
+      }
+    }
+  }
+
+ private:
+  Index start_of(const Group& group, Index input) const {
+    return shape_.order[group.first_input + input] * shape_.length;
+  }
+
+  Rows<T> gather(const Group& group, const Phase& phase, const T* sample) {
+    const Matrix<T> rows = inputs_.from(phase.first_tap * most_inputs_);
+    for (Index c = 0; c < group.inputs; ++c) {
+      const T* const x = sample + start_of(group, c) + phase.source;
+      T* const row = rows[c] + phase.begin;
+      if (shape_.stride == 1) {
+        std::copy_n(x, phase.count, row);
+      } else {
+        for (Index t = 0; t < phase.count; ++t) row[t] = x[t * shape_.stride];
+      }
+    }
+    return {rows, group.inputs};
+  }
+
   const GroupConvolution shape_;
   const Index length_;
-  std::vector<std::array<Index, 3>> reach_;  // for each tap: first output, outputs, first input
-
- public:
-  Grid<T> rows;
+  // A phase's taps are `period_` apart, and read positions `gap_` apart, over at most `reach_`.
+  const Index period_, gap_, reach_;
+  const Index most_inputs_;
+  std::vector<Phase> phases_;
+  Grid<T> inputs_, d_inputs_, d_outputs_;
 };
 
 int threads_of(const GroupConvolution& shape, int threads) {
@@ -75,14 +139,12 @@ void group_convolution(GroupConvolution shape, const T* x, const T* weight, cons
                        int threads) {
   const Index length = shape.y_length();
   parallel_ranges(shape.batch, threads_of(shape, threads), [&](Index begin, Index end) {
-    Unfolded<T> unfolded(shape);
+    GroupConvolver<T> convolver(shape);
     for (Index b = begin; b < end; ++b) {
       const Matrix<T> out{y + b * shape.outputs * length, length};
-      for (const Group& group : std::span(shape.groups, shape.group_count)) {
-        const Index depth = group.inputs * shape.taps;
-        unfolded.gather(group, x + b * shape.channels * shape.length);
-        combine_rows<T>({weight + group.first_weight, group.outputs, depth, 1},
-                        {unfolded.rows, depth}, length, out.from(group.first_output), 1);
+      for (const Group& group : groups_of(shape)) {
+        convolver.forward(group, x + b * shape.channels * shape.length, weight + group.first_weight,
+                          out.from(group.first_output));
         for (Index o = group.first_output; bias && o < group.first_output + group.outputs; ++o) {
           each_vector<T>(length, [&](auto v) { v.add(out[o], splat(bias[o])); });
         }
@@ -97,25 +159,20 @@ void group_convolution_backward(GroupConvolution shape, const T* x, const T* wei
   // Sums over the batch are made in fixed chunks, so that they ignore the thread count.
   const Index length = shape.y_length(), chunks = std::min<Index>(shape.batch, 16),
               size = shape.channels * shape.length;
-  Grid<T> sums(chunks, shape.weights + shape.outputs);
+  Grid<T> sums(std::max<Index>(chunks, 1), shape.weights + shape.outputs);
   sums.fill(0);
   parallel_ranges(chunks, threads_of(shape, threads), [&](Index begin, Index end) {
-    Unfolded<T> unfolded(shape), d_unfolded(shape);
+    GroupConvolver<T> convolver(shape);
     const Buffer<T> of_sample(shape.weights);
     for (Index chunk = begin; chunk < end; ++chunk) {
       for (Index b = shape.batch * chunk / chunks; b < shape.batch * (chunk + 1) / chunks; ++b) {
         const Matrix<const T> d_out{d_y + b * shape.outputs * length, length};
         if (d_x) std::fill_n(d_x + b * size, size, 0);
-        for (const Group& group : std::span(shape.groups, shape.group_count)) {
-          const Index depth = group.inputs * shape.taps;
+        for (const Group& group : groups_of(shape)) {
           const Rows<T> d_rows{d_out.from(group.first_output), group.outputs};
-          unfolded.gather(group, x + b * size);
-          dot_rows<T>(d_rows, {unfolded.rows, depth}, length,
-                      {of_sample + group.first_weight, depth}, 1);
+          convolver.weight_gradient(group, x + b * size, d_rows, of_sample + group.first_weight);
           if (!d_x) continue;
-          combine_rows<T>({weight + group.first_weight, depth, 1, depth}, d_rows, length,
-                          d_unfolded.rows, 1);
-          d_unfolded.scatter_add(group, d_x + b * size);
+          convolver.add_input_gradient(group, weight + group.first_weight, d_rows, d_x + b * size);
         }
         add_scaled<T>(sums[chunk], 1, of_sample, shape.weights);
         for (Index o = 0; d_bias && o < shape.outputs; ++o)
@@ -123,12 +180,20 @@ void group_convolution_backward(GroupConvolution shape, const T* x, const T* wei
       }
     }
   });
-  std::fill_n(d_weight, shape.weights, 0);
-  if (d_bias) std::fill_n(d_bias, shape.outputs, 0);
-  for (Index chunk = 0; chunk < chunks; ++chunk) {
-    add_scaled<T>(d_weight, 1, sums[chunk], shape.weights);
-    if (d_bias) add_scaled<T>(d_bias, 1, sums[chunk] + shape.weights, shape.outputs);
+  T* const total = sums[0];
+  for (Index chunk = 1; chunk < chunks; ++chunk) {
+    add_scaled<T>(total, 1, sums[chunk], shape.weights + shape.outputs);
   }
+  for (const Group& group : groups_of(shape)) {
+    for (Index tap = 0; tap < shape.taps; ++tap) {
+      const T* of_tap = total + group.first_weight + tap * group.inputs * group.outputs;
+      for (Index n = 0; n < group.inputs * group.outputs; ++n) {
+        const Index filter = n % group.outputs * group.inputs + n / group.outputs;
+        d_weight[group.first_weight + filter * shape.taps + tap] = of_tap[n];
+      }
+    }
+  }
+  if (d_bias) std::copy_n(total + shape.weights, shape.outputs, d_bias);
 }
 
 template void group_convolution(GroupConvolution, const float*, const float*, const float*, float*,

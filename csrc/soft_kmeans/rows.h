@@ -46,7 +46,7 @@ class Classes {
     average(support, labels, shots, rows);
     mean_direction<T>(rows, K, D, scaled, [=](Index k) { return shots[k] > 0; }, origin);
     origin_square = dot<T>(origin, origin, D);
-    for (Index k = 0; k < K; ++k) means.set(k, {rows[k], D, 1}, origin);
+    means.set(0, {rows.data, rows.stride, K}, origin);
     for (Index h = 0; h < H; ++h) {
       weights_along[h] = dot<T>(for_prototypes[h], origin, D);
       weights_along[H + h] = pairwise ? dot<T>(for_queries[h], origin, D) : weights_along[h];
@@ -92,7 +92,7 @@ template <class T>
 struct Queries {
   Queries(Index capacity, const Classes<T>& classes, bool keep_columns)
       : basis(capacity, classes.D, classes.scaled),
-        columns(keep_columns ? classes.D : 0, capacity),
+        columns(capacity, keep_columns ? classes.D : 0),
         by_weights(classes.H, capacity),
         hidden(classes.H, capacity),
         gain(capacity) {}
@@ -113,7 +113,7 @@ struct Queries {
       basis.square[m] = std::numeric_limits<T>::quiet_NaN();
     }
 
-    if (columns.data) transpose_matrix<T>(rows(), x.width, columns);
+    if (columns.length) columns.set(rows(), threads);
 
     const Index H = classes.H;
     if (H) project({classes.for_queries, H}, x.width, by_weights, threads);
@@ -133,13 +133,13 @@ struct Queries {
 
   // out[k][m] = points[k] . z[m]
   void project(Rows<T> points, Index features, Matrix<T> out, int threads) const {
-    if (!columns.data) return dot_rows<T>(points, rows(), features, out, threads);
-    combine_rows<T>(as_is(points.matrix, points.count), {columns, features}, count, out, threads);
+    if (columns.length) return dot_columns<T>(points, columns, out, threads);
+    dot_rows<T>(points, rows(), features, out, threads);
   }
 
   Index count = 0;
   Directions<T> basis;
-  Grid<T> columns;             // the same rows transposed, or absent
+  Columns<T> columns;          // the same rows, or absent
   Grid<T> by_weights, hidden;  // the scale's first layer on the directions, and on the rows
   Buffer<T> gain;              // 1 / g
 };
