@@ -3,14 +3,14 @@
 
 #include <algorithm>
 
-#include "core/index.h"
+#include "core/simd.h"
 
 namespace railkern {
 
 // As many threads as `work`, in multiply-adds or the like, repays. Moving data between cores
 // costs more than waking them, so each needs some 15 microseconds of it.
 inline int threads_for(double work, int threads) {
-  constexpr double kWorkPerThread = 2'000'000;
+  constexpr double kWorkPerThread = 100'000 * kLanes<float>;
   if (threads == 1 || work < 2 * kWorkPerThread) return 1;
   return int(std::min(work / kWorkPerThread, double(threads)));
 }

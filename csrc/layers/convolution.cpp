@@ -74,8 +74,13 @@ class Convolver {
   // For so few positions that transforming the weights would cost more than it saves.
   void forward_directly(const T* x, const T* weight, T* y) const {
     const Index rows = shape_.batch * y_.length, inputs = shape_.inputs, outputs = shape_.outputs;
+    const Index depth = inputs * S.taps;
+    // Either the positions or the filters can lie across the lanes. The filters are read only once.
+    const bool is_packed =
+        cost_of_dot_columns<T>(rows) + kTransposingCost / depth + kTransposingCost / outputs <
+        cost_of_dot_rows<T>(rows, outputs, depth);
     parallel_ranges(outputs, threads_, [&](Index begin, Index end) {
-      const Grid<T> windows(rows, inputs * S.taps);
+      const Grid<T> windows(rows, depth);
       Buffer<T> zeros(inputs);
       zeros.fill(0);
       for (Index row = 0; row < rows; ++row) {
@@ -90,17 +95,26 @@ class Convolver {
           for (int tap = 0; tap < S.taps; ++tap) window[c * S.taps + tap] = at_tap[tap][c];
         }
       }
-      dot_rows<T>({windows, rows}, {rows_of(weight).from(begin), end - begin}, inputs * S.taps,
-                  {y + begin, outputs}, 1);
+      const Rows<T> filters{rows_of(weight).from(begin), end - begin};
+      if (!is_packed) return dot_rows<T>({windows, rows}, filters, depth, {y + begin, outputs}, 1);
+      Columns<T> packed(rows, depth);
+      packed.set({windows, rows});
+      const Grid<T> turned(filters.count, rows);
+      dot_columns<T>(filters, packed, turned, 1);
+      transpose_matrix<T>({turned, filters.count}, rows, {y + begin, outputs});
     });
   }
 
   void apply(auto from, const T* in, auto to, T* out, auto make_weights) const {
     const Index fitting = kWeightBytes / (S.products * words(from.channels) * sizeof(T));
-    const Index width = std::min(to.channels, std::max<Index>(fitting / kPanel<T>, 1) * kPanel<T>);
+    const Index share =
+        round_up(ceil_div(to.channels, shape_.batch < threads_ ? threads_ : 1), kLanes<T>);
+    const Index width =
+        std::min({to.channels, share, std::max<Index>(fitting / kPanel<T>, 1) * kPanel<T>});
     const Index panels = ceil_div(to.channels, width);
     // A thread that keeps to its own samples finds them in its cache, but transforms every weight.
-    const bool by_samples = panels % threads_ || shape_.batch * tiles_ > 256 * threads_;
+    const bool by_samples =
+        shape_.batch >= threads_ && (panels % threads_ || shape_.batch * tiles_ > 256 * threads_);
     parallel_ranges(by_samples ? shape_.batch : panels, threads_, [&](Index begin, Index end) {
       const Index first = by_samples ? begin : 0, last = by_samples ? end : shape_.batch;
       const Planes<T> weights(S.products, from.channels, width),

@@ -16,7 +16,12 @@ from railkern.ops.native import IS_BUILT, WHY_NOT_BUILT
 
 HAS_TRITON = find_spec("triton") is not None
 
-_state = threading.local()
+
+class _State(threading.local):
+    name = "auto"
+
+
+_state = _State()
 
 
 @contextmanager
@@ -30,7 +35,7 @@ def backend(name: Literal["auto", "reference", "triton"]) -> Iterator[None]:
     """
     if name not in ("auto", "reference", "triton"):
         raise ValueError(f"backend must be 'auto', 'reference' or 'triton', got {name!r}")
-    previous = getattr(_state, "name", "auto")
+    previous = _state.name
     _state.name = name
     try:
         yield
@@ -40,7 +45,7 @@ def backend(name: Literal["auto", "reference", "triton"]) -> Iterator[None]:
 
 def backend_for(device: torch.device) -> str:
     """``"cpp"``, ``"triton"`` or ``"reference"``: what tensors on this device get now."""
-    name, kind = getattr(_state, "name", "auto"), device.type
+    name, kind = _state.name, device.type
     # An exported or traced graph is meant to run elsewhere, so it gets standard operators.
     if name == "reference" or is_exporting() or is_tracing():
         return "reference"

@@ -274,14 +274,16 @@ def _allocate_grads(args: Sequence[Any]) -> list[Tensor]:
 
 # Arguments are tensors, lists of tensors or constants; torch's pytrees take ten times as long.
 _SLOT = object()
+_CONSTANT_TYPES = {int, float, bool, type(None)}  # for which isinstance is slow to say no
 
 
 def _tensors(args: Sequence[Any]) -> list[Tensor]:
     tensors = []
     for arg in args:
-        if type(arg) is list:
+        kind = type(arg)
+        if kind is list:
             tensors += arg
-        elif isinstance(arg, Tensor):
+        elif kind not in _CONSTANT_TYPES and isinstance(arg, Tensor):
             tensors.append(arg)
     return tensors
 
