@@ -33,7 +33,8 @@ find_package(OpenMP)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS csrc/*.cpp)
 # The bindings hold no arithmetic, and optimising them fully is the slowest part of a build.
-set_source_files_properties(csrc/bindings.cpp PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(csrc/bindings.cpp PROPERTIES COMPILE_OPTIONS -O1
+                                                         SKIP_PRECOMPILE_HEADERS ON)
 
 # One module an instruction set. Linked into one, they would share template instances, and the
 # linker could hand AVX-512 code to the baseline.
@@ -41,6 +42,8 @@ function(add_kernels name)
   set(target _cpu_${name})
   pybind11_add_module(${target} NO_EXTRAS ${sources})
   target_include_directories(${target} PRIVATE csrc)
+  # The intrinsics take longer to read than most of the kernels take to compile.
+  target_precompile_headers(${target} PRIVATE csrc/core/loops.h <memory> <vector>)
   target_compile_definitions(${target} PRIVATE RAILKERN_MODULE=${target})
   # Not -ffast-math, which would drop NaN handling.
   target_compile_options(

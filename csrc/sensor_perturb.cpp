@@ -2,6 +2,7 @@
 // so stays exact, and a large offset is rounded once.
 #include "core/centre.h"
 #include "core/philox.h"
+#include "core/weave.h"
 #include "fft/fft.h"
 #include "kernels.h"
 
@@ -10,9 +11,18 @@ namespace {
 
 constexpr std::uint32_t kBinStream = 0, kNoiseStream = 1;
 
+// Only float32 has draws for woven rows.
 template <class T>
+FftJob job_for(Signals<T> in) {
+  return {in.length, in.rows, sizeof(T) == 4 ? Access::kWoven : Access::kAsRows};
+}
+
+// Works on strands of so many rows.
+template <class T, int Rows>
 class Perturber {
  public:
+  static constexpr auto job = job_for<T>;
+
   Perturber(Signals<T> in, Perturbation settings)
       : in_(in),
         length_(in.length),
@@ -20,164 +30,186 @@ class Perturber {
         threshold_(settings.threshold),
         strength_(settings.strength),
         noise_(settings.noise),
-        fft_(RealFft<T>::make(in.length, in.rows)),
-        amplitudes_(fft_->batch, bins_),
+        fft_(RealFft<T>::make(job(in))),
+        amplitudes_(Strands::strands(fft_->batch), bins_ * Rows),
+        unwoven_(Rows == 1 ? 0 : Rows, length_),
         bin_draws_(settings.seed, kBinStream, bins_),
         noise_draws_(settings.seed, kNoiseStream, length_) {}
 
   void forward(Index first, Index rows, T* out) {
+    const Index strands = Strands::strands(rows);
     analyse(first, rows);
-    for (Index r = 0; r < rows; ++r) {
-      const Row row = rows_[r];
-      const auto [begin, end] = selected_range(r);
-      const T *amplitude = amplitudes_[r], *draws = bin_draws_.of_row(first + r, begin, end);
-      T *re = fft_->re[r] + 1, *im = fft_->im[r] + 1;
-      for (T* part : {re, im}) {
-        std::fill(part, part + begin, 0);
-        std::fill(part + end, part + bins_, 0);
-      }
-      const T step = strength_ * row.amplitude_std;
-      each_vector<T>(begin, end, [=](auto v) {
-        const Vec<T> a = v(amplitude);
-        const Vec<T> gain = a >= row.cutoff ? max(step * v(draws), -a) / a : Vec<T>{};
-        v.set(re, gain * v(re));
-        v.set(im, gain * v(im));
-      });
-    }
+    const Matrix<T> re = fft_->re.from(0, Rows), im = fft_->im.from(0, Rows),
+                    amplitudes = amplitudes_, signal = fft_->signal;
+    // Under strong lines few bins are selected, and the others need no draws.
+    const auto keep_selected = [=, this](Index s, auto v) {
+      const auto is_selected = v(amplitudes[s]) >= stats_[s].cutoff;
+      v.set(re[s], is_selected ? v(re[s]) : V{});
+      v.set(im[s], is_selected ? v(im[s]) : V{});
+      return any_lane(is_selected);
+    };
+    bin_draws_.each(first, strands, keep_selected, [=, this](Index s, auto v, V draws) {
+      const V a = v(amplitudes[s]);
+      const V gain = a >= stats_[s].cutoff ? max(stats_[s].step * draws, -a) / a : V{};
+      v.set(re[s], gain * v(re[s]));
+      v.set(im[s], gain * v(im[s]));
+    });
     fft_->inverse(rows);
+    const T unit = T(1) / length_;
+    const Matrix<T> y{out + first * length_, length_};
+    const Matrix<const T> x = batch_.x;
     const Index next_batch = rows * length_ * sizeof(T);
+    noise_draws_.each(first, strands, [=, this](Index s, auto v, V draws) {
+      prefetch(x[s], next_batch + v.at * sizeof(T));
+      prefetch(y[s], v.at * sizeof(T));
+      v.set(signal[s], unit * v(signal[s]) + stats_[s].hiss * draws);
+    });
+
+    const Matrix<const T> changes = Strands::unweave(signal, rows, length_, unwoven_);
     for (Index r = 0; r < rows; ++r) {
-      const T *x = in_.x + (first + r) * length_, *change = fft_->signal[r];
-      const T* draws = noise_draws_.of_row(first + r);
-      const T size = batch_.centring[r].size, unit = T(1) / length_, hiss = noise_ * rows_[r].std;
-      T* y = out + (first + r) * length_;
-      each_vector<T>(length_, [=](auto v) {
-        prefetch(x + v.at, next_batch);
-        prefetch(y + v.at, next_batch);
-        v.set(y, v(x) + size * (unit * v(change) + hiss * v(draws)));
+      each_vector<T>(length_, [=, size = batch_.centring[r].size](auto v) {
+        v.set(y[r], v(x[r]) + size * v(changes[r]));
       });
     }
   }
 
   void backward(Index first, Index rows, const T* d_out, T* d_x) {
-    if (!d_fft_) d_fft_ = RealFft<T>::make(length_, in_.rows);
+    if (!d_fft_) d_fft_ = RealFft<T>::make(job(in_));
+    const Index strands = Strands::strands(rows);
     const Matrix<const T> d_y{d_out + first * length_, length_};
     analyse(first, rows);
     Batch<T> d_batch{d_y, rows, length_};
     d_fft_->forward(d_batch.centre());
-    for (Index r = 0; r < rows; ++r) pull_back_spectrum(r, bin_draws_.of_row(first + r));
+    const Matrix<T> draws = fft_->signal;  // which is free by now
+    const auto keep = [=](Index s, auto v, V drawn) { v.set(draws[s], drawn); };
+    bin_draws_.each(first, strands, keep);
+    for (Index s = 0; s < strands; ++s) pull_back_spectrum(s, draws[s]);
     d_fft_->inverse(rows);
 
+    noise_draws_.each(first, strands, keep);
+    const Matrix<const T> noise = Strands::unweave(draws, rows, length_, unwoven_);
+    T d_stds[kLanes<T>];
+    for (Index r = 0; r < rows; ++r) d_stds[r] = noise_ * dot(d_y[r], noise[r], length_);
+
+    const Matrix<const T> through_bins = Strands::unweave(d_fft_->signal, rows, length_, unwoven_);
     for (Index r = 0; r < rows; ++r) {
-      const T *x = in_.x + (first + r) * length_, *through_bins = d_fft_->signal[r];
-      const Row row = rows_[r];
-      const Centring<T> centring = batch_.centring[r];
-      const T d_std = noise_ * dot(d_y[r], noise_draws_.of_row(first + r), length_);
-      const T slope = row.std == 0 ? 0 : d_std / (length_ * row.std);
+      const T std = stats_[r / Rows].std[r % Rows], offset = stats_[r / Rows].offset[r % Rows];
+      const T slope = std == 0 ? 0 : d_stds[r] / (length_ * std);
       const T size = d_batch.centring[r].size / length_;
       T* d_row = d_x + (first + r) * length_;
-      each_vector<T>(length_, [&](auto v) {
-        const Vec<T> deviation = centring.apply(v(x)) - row.offset;
-        v.set(d_row, v(d_y[r]) + size * v(through_bins) + slope * deviation);
+      each_vector<T>(length_, [=, x = batch_.x[r], centring = batch_.centring[r]](auto v) {
+        const V deviation = centring.apply(v(x)) - offset;
+        v.set(d_row, v(d_y[r]) + size * v(through_bins[r]) + slope * deviation);
       });
     }
   }
 
  private:
-  struct Row {
-    T offset, std;  // of the centred samples
-    T cutoff, amplitude_mean, amplitude_std;
+  using V = Vec<T>;
+  using Strands = Weave<T, Rows>;
+
+  struct Statistics {
+    V offset, std;  // of the centred samples
+    V cutoff, amplitude_mean, amplitude_std;
+    V step, hiss;  // the sizes of the draws
   };
 
-  // Leaves the spectra in fft_, without bin 0, and fills amplitudes_ and rows_.
+  // Leaves the spectra in fft_, without bin 0, and fills amplitudes_ and stats_.
   void analyse(Index first, Index rows) {
     RealFft<T>& fft = *fft_;
     batch_ = {{in_.x + first * length_, length_}, rows, length_};
     fft.forward(batch_.centre());
 
-    for (Index r = 0; r < rows; ++r) {
-      const T *re = fft.re[r] + 1, *im = fft.im[r] + 1;
-      T* amplitude = amplitudes_[r];
-      Vec<T> peak{};
-      const T total = sum<T>(bins_, [&](auto v) {
-        const Vec<T> a = sqrt(v(re) * v(re) + v(im) * v(im));
+    const T bins = bins_, length = length_;
+    for (Index s = 0; s < Strands::strands(rows); ++s) {
+      const T *re = fft.re[s] + Rows, *im = fft.im[s] + Rows;
+      T* amplitude = amplitudes_[s];
+      V peak{};
+      const V total = Strands::sum(bins_, [&](auto v) {
+        const V a = sqrt(v(re) * v(re) + v(im) * v(im));
         v.set(amplitude, a);
         peak = max(a, peak);
         return a;
       });
-      rows_[r].amplitude_mean = total / bins_;
-      rows_[r].cutoff = std::max(threshold_ * max_lanes(peak), std::numeric_limits<T>::min());
-    }
-    for (Index r = 0; r < rows; ++r) {
-      Row& row = rows_[r];
-      const T *amplitude = amplitudes_[r], mean = row.amplitude_mean;
-      const T squares =
-          sum<T>(bins_, [=](auto v) { return (v(amplitude) - mean) * (v(amplitude) - mean); });
-      row.amplitude_std = std::sqrt(squares / bins_);
-      row.offset = fft.re[r][0] / length_;
+      const V mean = total / bins;
+      const V squares = Strands::sum(
+          bins_, [=](auto v) { return (v(amplitude) - mean) * (v(amplitude) - mean); });
       // By Parseval's theorem. The last bin of an even length has no conjugate.
-      const T last = length_ % 2 ? 0 : amplitude[bins_ - 1];
-      row.std = std::sqrt(2 * (squares + bins_ * mean * mean) - last * last) / length_;
-      fft.re[r][0] = fft.im[r][0] = 0;
+      const V last = length_ % 2 ? V{} : Strands::at(amplitude, bins_ - 1);
+      const V std = sqrt(2 * (squares + bins * mean * mean) - last * last) / length;
+      const V amplitude_std = sqrt(squares / bins);
+      stats_[s] = {
+          .offset = Strands::at(fft.re[s], 0) / length,
+          .std = std,
+          .cutoff = max(splat(std::numeric_limits<T>::min()), threshold_ * Strands::largest(peak)),
+          .amplitude_mean = mean,
+          .amplitude_std = amplitude_std,
+          .step = strength_ * amplitude_std,
+          .hiss = noise_ * std};
+      clear_bin_0(fft, s);
     }
   }
 
-  // From the first vector of bins that holds a selected one, to the last. Lines make it short.
-  std::pair<Index, Index> selected_range(Index r) const {
-    Index begin = bins_, end = 0;
-    each_vector<T>(bins_, [&, amplitude = amplitudes_[r], cutoff = rows_[r].cutoff](auto v) {
-      if (!any_lane(v(amplitude) >= cutoff)) return;
-      begin = std::min(begin, v.at);
-      end = v.at + v.count;
-    });
-    return {std::min(begin, end), end};
+  static void clear_bin_0(RealFft<T>& fft, Index s) {
+    std::fill_n(fft.re[s], Rows, 0);
+    std::fill_n(fft.im[s], Rows, 0);
   }
 
   // Turns the spectrum of d_y into that of its pull-back. A bin's change is its direction times
   // max(step, -amplitude), and step depends on every amplitude through their std.
-  void pull_back_spectrum(Index r, const T* draws) {
-    const Row row = rows_[r];
-    const T *re = fft_->re[r] + 1, *im = fft_->im[r] + 1, *amplitude = amplitudes_[r];
-    T *d_re = d_fft_->re[r] + 1, *d_im = d_fft_->im[r] + 1;
-    const T step = strength_ * row.amplitude_std;
+  void pull_back_spectrum(Index s, const T* draws) {
+    const Statistics stats = stats_[s];
+    const T *re = fft_->re[s] + Rows, *im = fft_->im[s] + Rows, *amplitude = amplitudes_[s];
+    T *d_re = d_fft_->re[s] + Rows, *d_im = d_fft_->im[s] + Rows;
     // Every bin but the last of an even length stands for its conjugate too.
     const auto scale_last_bin = [&](T factor) {
-      if (length_ % 2) return;
-      d_re[bins_ - 1] *= factor;
-      d_im[bins_ - 1] = 0;
+      for (Index i = (bins_ - 1) * Rows; length_ % 2 == 0 && i < bins_ * Rows; ++i) {
+        d_re[i] *= factor;
+        d_im[i] = 0;
+      }
     };
 
     scale_last_bin(0.5);
-    const T d_step = sum<T>(bins_, [=](auto v) {
-      const Vec<T> a = v(amplitude), zero{}, inverse = a >= row.cutoff ? 1 / a : zero;
-      const Vec<T> cos = v(re) * inverse, sin = v(im) * inverse;
-      const Vec<T> outward = cos * v(d_re) + sin * v(d_im);
-      const auto silenced = step * v(draws) < -a;
-      const Vec<T> gain = max(step * v(draws), -a) * inverse, kept = silenced ? zero : outward;
+    const V d_step = Strands::sum(bins_, [=](auto v) {
+      const V a = v(amplitude), zero{}, inverse = a >= stats.cutoff ? 1 / a : zero;
+      const V cos = v(re) * inverse, sin = v(im) * inverse, step = stats.step * v(draws);
+      const V outward = cos * v(d_re) + sin * v(d_im);
+      const V gain = max(step, -a) * inverse, kept = step < -a ? zero : outward;
       v.set(d_re, gain * (v(d_re) - kept * cos));
       v.set(d_im, gain * (v(d_im) - kept * sin));
       return kept * v(draws);
     });
-    const T slope = row.amplitude_std == 0 ? 0 : strength_ * d_step / (bins_ * row.amplitude_std);
-    each_vector<T>(bins_, [=](auto v) {
-      const Vec<T> a = v(amplitude);
-      const Vec<T> gain = a > 0 ? slope * (a - row.amplitude_mean) / a : Vec<T>{};
+    const V slope =
+        stats.amplitude_std == 0 ? V{} : strength_ * d_step / (T(bins_) * stats.amplitude_std);
+    each_vector<T>(bins_ * Rows, [=](auto v) {
+      const V a = v(amplitude);
+      const V gain = a > 0 ? slope * (a - stats.amplitude_mean) / a : V{};
       v.add(d_re, gain * v(re));
       v.add(d_im, gain * v(im));
     });
     scale_last_bin(2);
-    d_re[-1] = d_im[-1] = 0;
+    clear_bin_0(*d_fft_, s);
   }
 
   const Signals<T> in_;
   const Index length_, bins_;
   const T threshold_, strength_, noise_;
   std::unique_ptr<RealFft<T>> fft_, d_fft_;
-  Grid<T> amplitudes_;
-  NormalDraws<T> bin_draws_, noise_draws_;
+  Grid<T> amplitudes_, unwoven_;
+  NormalDraws<T, Rows> bin_draws_, noise_draws_;
   Batch<T> batch_;
-  Row rows_[kLanes<T>];
+  Statistics stats_[kLanes<T> / Rows];
 };
+
+template <class T>
+void each_perturbed_batch(Signals<T> in, Perturbation settings, int threads, auto body) {
+  if constexpr (sizeof(T) == 4) {
+    if (RealFft<T>::is_woven(job_for(in))) {
+      return each_fft_batch<Perturber<T, kLanes<T>>>(in, threads, body, settings);
+    }
+  }
+  each_fft_batch<Perturber<T, 1>>(in, threads, body, settings);
+}
 
 }  // namespace
 
@@ -185,7 +217,7 @@ template <class T>
 void sensor_perturb(Signals<T> in, Perturbation settings, T* out, int threads) {
   if (in.length == 1) return void(std::copy_n(in.x, in.rows, out));
   const auto run = [=](auto& each, Index first, Index rows) { each.forward(first, rows, out); };
-  each_fft_batch<Perturber<T>>(in, threads, run, settings);
+  each_perturbed_batch(in, settings, threads, run);
 }
 
 template <class T>
@@ -195,7 +227,7 @@ void sensor_perturb_backward(Signals<T> in, Perturbation settings, const T* d_ou
   const auto run = [=](auto& each, Index first, Index rows) {
     each.backward(first, rows, d_out, d_x);
   };
-  each_fft_batch<Perturber<T>>(in, threads, run, settings);
+  each_perturbed_batch(in, settings, threads, run);
 }
 
 template void sensor_perturb(Signals<float>, Perturbation, float*, int);

@@ -13,6 +13,8 @@ template <class T>
 struct Centring {
   T mean = 0, size = 1, shrink = 1;
 
+  bool operator==(const Centring&) const = default;
+
   // Exactly 0 for a constant row. The mean's own rounding leaves a small offset.
   RAILKERN_INLINE Vec<T> apply(Vec<T> x) const { return (x - mean) * shrink; }
 };

@@ -19,6 +19,11 @@ constexpr T kRounder = T(3) * T(1ull << (kMantissaBits<T> - 1));
 
 constexpr double inverse_factorial(int n) { return n < 2 ? 1 : inverse_factorial(n - 1) / n; }
 
+// The coefficient of x^n in cos(pi x) + sin(pi x).
+constexpr double of_half_turns(int n) {
+  return n == 0 ? 1 : of_half_turns(n - 1) * std::numbers::pi / (n % 2 ? n : -n);
+}
+
 // The sum of Coefficient(n) x^n, to as many terms as float or double needs.
 template <int FloatTerms, int DoubleTerms, auto Coefficient, class V>
 RAILKERN_INLINE V series(V x) {
@@ -71,14 +76,13 @@ RAILKERN_INLINE V log(V x) {
 template <class V>
 RAILKERN_INLINE std::array<V, 2> polar(V radius, V half_turns) {
   using T = Scalar<V>;
-  using detail::inverse_factorial;
   const V shifted = half_turns + detail::kRounder<T>;
-  const V angle = (half_turns - (shifted - detail::kRounder<T>)) * std::numbers::pi_v<T>;
+  const V rest = half_turns - (shifted - detail::kRounder<T>), square = rest * rest;
   radius = V(Bits<V>(radius) ^ (Bits<V>(shifted) << (8 * sizeof(T) - 1)));
-  const V x = -angle * angle;
-  const V cos = detail::series<7, 11, [](int n) { return inverse_factorial(2 * n); }>(x);
-  const V sinc = detail::series<6, 11, [](int n) { return inverse_factorial(2 * n + 1); }>(x);
-  return {radius * cos, radius * angle * sinc};
+  const V cos = detail::series<7, 11, [](int n) { return detail::of_half_turns(2 * n); }>(square);
+  const V sin =
+      detail::series<6, 11, [](int n) { return detail::of_half_turns(2 * n + 1); }>(square);
+  return {radius * cos, radius * rest * sin};
 }
 
 }  // namespace railkern

@@ -43,7 +43,7 @@ RAILKERN_INLINE void each_vector(Index length, Body body) {
 
 // Sums the vectors that `term` returns. Blocks keep the rounding error of long rows small.
 template <class T, class Term>
-RAILKERN_INLINE __attribute__((flatten)) T sum(Index length, Term term) {
+RAILKERN_INLINE __attribute__((flatten)) Vec<T> sum_in_lanes(Index length, Term term) {
   constexpr Index lanes = kLanes<T>, block = 256 * lanes;
   Vec<T> total{};
   for (Index begin = 0; begin < length; begin += block) {
@@ -57,7 +57,12 @@ RAILKERN_INLINE __attribute__((flatten)) T sum(Index length, Term term) {
     each_vector<T>(i, end, [&](auto v) { even += v.masked(term(v)); });
     total += even + odd;
   }
-  return sum_lanes(total);
+  return total;
+}
+
+template <class T, class Term>
+RAILKERN_INLINE T sum(Index length, Term term) {
+  return sum_lanes(sum_in_lanes<T>(length, term));
 }
 
 // N sums at once, which share the work of adding up their lanes. add(sums, v) takes in a position,

@@ -226,7 +226,9 @@ constexpr bool kHasShortProducts = true;
 RAILKERN_INLINE Vec<float> short_pairs(Vec<float> low, Vec<float> high) {
   constexpr float rounder = 3 << 22;  // adding it leaves the nearest integer in the low bits
   using Words = Vec<std::uint32_t>;
-  return Vec<float>((Words(low + rounder) & 0xFFFF) | (Words(high + rounder) << 16));
+  using Halves = Vec<std::int16_t>;
+  return Vec<float>(shuffle<[](int i) { return i + i % 2 * kLanes<std::int16_t>; }>(
+      Halves(low + rounder), Halves(Words(high + rounder) << 16)));
 }
 
 // |a.low * b.low + a.high * b.high|

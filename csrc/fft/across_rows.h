@@ -11,8 +11,9 @@ namespace railkern {
 template <class T>
 class AcrossRows final : public RealFft<T> {
  public:
-  AcrossRows(Index length, Index batch)
-      : RealFft<T>(length, batch),
+  AcrossRows(Index length, Index batch, bool is_woven)
+      : RealFft<T>(length, batch, is_woven ? kLanes<T> : 1),
+        is_woven_(is_woven),
         plan_(cached_plan<RealLaneFft<T>>(length)),
         samples_(length),
         spectrum_(this->bins) {}
@@ -21,16 +22,27 @@ class AcrossRows final : public RealFft<T> {
     Z* const spectrum = spectrum_;
     const auto* const slots = plan_->slots();
     signal_to_spectrum(rows);
-    from_lanes(this->re, rows.count, this->bins,
-               [=](Index k) { return spectrum[slots[k].position].re; });
-    from_lanes(this->im, rows.count, this->bins,
-               [=](Index k) { return spectrum[slots[k].position].im * T(slots[k].sign); });
+    const auto re = [=](Index k) { return spectrum[slots[k].position].re; };
+    const auto im = [=](Index k) { return spectrum[slots[k].position].im * T(slots[k].sign); };
+    if (is_woven_) {
+      V *const woven_re = as_lanes(this->re), *const woven_im = as_lanes(this->im);
+      for (Index k = 0, bins = this->bins; k < bins; ++k) woven_re[k] = re(k), woven_im[k] = im(k);
+      return;
+    }
+    from_lanes(this->re, rows.count, this->bins, re);
+    from_lanes(this->im, rows.count, this->bins, im);
   }
 
   void inverse(Index rows) override {
     Z* const spectrum = spectrum_;
     const auto* const slots = plan_->slots();
     const Matrix<T> re = this->re, im = this->im;
+    if (is_woven_) {
+      for (Index k = 0, bins = this->bins; k < bins; ++k) {
+        spectrum[slots[k].position] = {as_lanes(re)[k], as_lanes(im)[k] * T(slots[k].sign)};
+      }
+      return plan_->inverse(spectrum, as_lanes(this->signal));
+    }
     to_lanes<T>(
         rows, this->bins, [=](int r, auto v) { return v(re[r]); },
         [=](Index k, V v) { spectrum[slots[k].position].re = v; });
@@ -60,9 +72,8 @@ class AcrossRows final : public RealFft<T> {
     const Index length = this->length, bins = this->bins;
     const Buffer<V> plain_samples(length), sums(bins);
     V *const plain = plain_samples, *const samples = samples_, *const power = sums;
-    // A small offset costs no digits, and is quicker left in the samples.
     const V gain = load_first(gains, int(rows.count)), level = load_first(levels, int(rows.count));
-    const V small = abs(level) <= gain ? level : V{}, large = level - small;
+    const V small = is_small(level, gain) ? level : V{}, large = level - small;
     to_lanes<T>(
         rows.count, length, [&](int r, auto v) { return rows.at(r, v); },
         [=](Index t, V v) { plain[t] = gain * v + small; });
@@ -89,6 +100,8 @@ class AcrossRows final : public RealFft<T> {
   using V = Vec<T>;
   using Z = Complex<V>;
 
+  static V* as_lanes(Matrix<T> strand) { return reinterpret_cast<V*>(strand.data); }
+
   void signal_to_spectrum(const Batch<T>& rows) {
     V* const samples = samples_;
     to_lanes<T>(
@@ -104,6 +117,7 @@ class AcrossRows final : public RealFft<T> {
     from_lanes(this->signal, rows, this->length, [=](Index t) { return samples[t]; });
   }
 
+  const bool is_woven_;
   const std::shared_ptr<const RealLaneFft<T>> plan_;
   const Buffer<V> samples_;
   const Buffer<Z> spectrum_;

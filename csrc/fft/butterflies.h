@@ -108,6 +108,7 @@ RAILKERN_INLINE void butterfly(Radix radix, const Complex<Scalar<V>>* roots, Com
   } else if constexpr (kCapacity<Radix> % 2 == 0) {
     constexpr int half = kCapacity<Radix> / 2;
     constexpr Scalar<V> diagonal = std::numbers::sqrt2 / 2;
+    constexpr Complex<Scalar<V>> sixteenth{0.9238795325112867, -0.3826834323650898};
     Complex<V> even[half], odd[half];
     repeat(radix, 0, half, [&](int j) {
       even[j] = z[2 * j];
@@ -116,10 +117,11 @@ RAILKERN_INLINE void butterfly(Radix radix, const Complex<Scalar<V>>* roots, Com
     butterfly(Fixed<half>{}, roots, even);
     butterfly(Fixed<half>{}, roots, odd);
     repeat(radix, 0, half, [&](int q) {
-      const int eighths = 4 * q / half;
+      const int sixteenths = 8 * q / half;
       Complex<V> w = odd[q];
-      if (eighths & 1) w = {(w.re + w.im) * diagonal, (w.im - w.re) * diagonal};
-      if (eighths & 2) w = {w.im, -w.re};
+      if (sixteenths & 1) w = w * sixteenth;
+      if (sixteenths & 2) w = {(w.re + w.im) * diagonal, (w.im - w.re) * diagonal};
+      if (sixteenths & 4) w = {w.im, -w.re};
       z[q] = even[q] + w;
       z[q + half] = even[q] - w;
     });

@@ -21,8 +21,8 @@ class Chirp final : public RealFft<T> {
   Chirp(Index length, Index batch, Index rows)
       : RealFft<T>(length, batch),
         plan_(cached_plan<Plan>(length)),
-        real_part_(RealFft<T>::make(padded_length(length), rows)),
-        imaginary_part_(RealFft<T>::make(padded_length(length), rows)) {}
+        real_part_(RealFft<T>::make({padded_length(length), rows})),
+        imaginary_part_(RealFft<T>::make({padded_length(length), rows})) {}
 
   void forward(const Batch<T>& rows) override {
     convolve<false>(
@@ -71,7 +71,7 @@ class Chirp final : public RealFft<T> {
         chirp.re.push_back(root.re);
         chirp.im.push_back(root.im);
       }
-      const auto fft = RealFft<T>::make(padded_length(length), 1);
+      const auto fft = RealFft<T>::make({padded_length(length), 1});
       const auto spectrum = [&](const std::vector<T>& part, T sign) -> Table {
         T* const lags = fft->signal[0];
         std::fill_n(lags, fft->length, 0);

@@ -23,42 +23,46 @@ double cache_factor(Index vectors) {
 
 // The numbers are cycles for each vector, from timings of all three routes on a Zen 3.
 template <class T>
-Choice cheapest(Index length, Index rows, bool may_convolve = true) {
-  constexpr double kTransposing = 8, kJoining = 13, kChirping = 16, kCall = 150;
+Choice cheapest(FftJob job, bool may_convolve = true) {
+  constexpr double kChirping = 16, kCall = 150;
+  const auto [length, rows, access] = job;
   const auto in_lanes = [](Index vectors, double extra) {
     return kCall + vectors * (lane_cost(vectors) + extra) * cache_factor(vectors);
   };
   const double batches = ceil_div(rows, kLanes<T>);
-  Choice best{Kind::kAcrossRows, in_lanes(length, kTransposing) * batches / rows};
+  const double transposing = access == Access::kAsRows ? 8 : 3;
+  Choice best{Kind::kAcrossRows, in_lanes(length, transposing) * batches / rows};
   const auto consider = [&](Kind kind, double cost) {
     if (cost < best.cost) best = {kind, cost};
   };
   if (const int phases = phases_of<T>(length)) {
-    consider(Kind::kWithinRow, kCall + in_lanes(length / phases, kJoining));
+    const double joining = phases == kLanes<T> ? 7 : 13;
+    consider(Kind::kWithinRow, kCall + in_lanes(length / phases, joining));
   }
   if (may_convolve) {
     const Index padded = Chirp<T>::padded_length(length);
     const double products = kChirping * padded / kLanes<T>;
-    consider(Kind::kChirp, 4 * cheapest<T>(padded, rows, false).cost + products);
+    consider(Kind::kChirp, 4 * cheapest<T>({padded, rows}, false).cost + products);
   }
   return best;
 }
 
 template <class T>
-Choice route(Index length, Index rows) {
+Choice route(FftJob job) {
   struct Cached : Choice {
-    Cached(Index length, Index rows) : Choice(cheapest<T>(length, rows)) {}
+    Cached(Index length, Index rows, Index access)
+        : Choice(cheapest<T>({length, rows, Access(access)})) {}
   };
   // A padded length must never be padded again.
-  if (length == RealFft<T>::next_fast_length(length)) return cheapest<T>(length, rows, false);
-  return *cached_plan<Cached>(length, rows);
+  if (job.length == RealFft<T>::next_fast_length(job.length)) return cheapest<T>(job, false);
+  return *cached_plan<Cached>(job.length, job.rows, Index(job.access));
 }
 
 }  // namespace
 
 template <class T>
-double RealFft<T>::cost(Index length, Index rows) {
-  return route<T>(length, rows).cost;
+double RealFft<T>::cost(FftJob job) {
+  return route<T>(job).cost;
 }
 
 template <class T>
@@ -67,24 +71,29 @@ Index RealFft<T>::next_fast_length(Index length) {
 }
 
 template <class T>
-Index RealFft<T>::batch_size(Index length, Index rows) {
-  const Kind kind = route<T>(length, rows).kind;
-  if (kind == Kind::kChirp) return batch_size(Chirp<T>::padded_length(length), rows);
-  return kind == Kind::kAcrossRows ? std::min<Index>(rows, kLanes<T>) : 1;
+Index RealFft<T>::batch_size(FftJob job) {
+  const Kind kind = route<T>(job).kind;
+  if (kind == Kind::kChirp) return batch_size({Chirp<T>::padded_length(job.length), job.rows});
+  return kind == Kind::kAcrossRows ? std::min<Index>(job.rows, kLanes<T>) : 1;
 }
 
 template <class T>
-std::unique_ptr<RealFft<T>> RealFft<T>::make(Index length, Index rows) {
-  const Kind kind = route<T>(length, rows).kind;
-  if (kind == Kind::kWithinRow) return std::make_unique<WithinRow<T>>(length);
-  const Index batch = batch_size(length, rows);
-  if (kind == Kind::kChirp) return std::make_unique<Chirp<T>>(length, batch, rows);
-  return std::make_unique<AcrossRows<T>>(length, batch);
+bool RealFft<T>::is_woven(FftJob job) {
+  return job.access == Access::kWoven && route<T>(job).kind == Kind::kAcrossRows;
+}
+
+template <class T>
+std::unique_ptr<RealFft<T>> RealFft<T>::make(FftJob job) {
+  const Kind kind = route<T>(job).kind;
+  if (kind == Kind::kWithinRow) return std::make_unique<WithinRow<T>>(job.length);
+  const Index batch = batch_size(job);
+  if (kind == Kind::kChirp) return std::make_unique<Chirp<T>>(job.length, batch, job.rows);
+  return std::make_unique<AcrossRows<T>>(job.length, batch, is_woven(job));
 }
 
 template <class T>
 Tapers<T>::Tapers(Index length, Index count) : count(count) {
-  const auto fft = RealFft<double>::make(length, 1);
+  const auto fft = RealFft<double>::make({length, 1});
   double* const taper = fft->signal[0];
   for (Index k = 1; k <= count; ++k) {
     for (Index t = 0; t < length; ++t)
@@ -100,16 +109,18 @@ template <class T>
 void RealFft<T>::forward_tapered(const Batch<T>& rows, const Tapers<T>& tapers, Index taper,
                                  const T* gains, const T* levels) {
   for (Index r = 0; r < rows.count; ++r) {
-    each_vector<T>(length, [&, to = signal[r], weights = tapers.samples[taper].data()](auto v) {
-      store(to + v.at, rows.at(r, v) * v(weights));
+    const T gain = gains[r], level = is_small(levels[r], gain) ? levels[r] : 0;
+    each_vector<T>(length, [=, centring = rows.centring[r], x = rows.x[r], to = signal[r],
+                            weights = tapers.samples[taper].data()](auto v) {
+      store(to + v.at, (gain * centring.apply(v(x)) + level) * v(weights));
     });
   }
   forward({signal, rows.count, length});
   for (Index r = 0; r < rows.count; ++r) {
+    if (is_small(levels[r], gains[r])) continue;
     for (const auto& [to, of_offset] :
          {std::pair{re[r], tapers.re[taper].data()}, std::pair{im[r], tapers.im[taper].data()}}) {
-      each_vector<T>(bins, [to = to, of_offset = of_offset, gain = gains[r], level = levels[r]](
-                               auto v) { store(to + v.at, gain * v(to) + level * v(of_offset)); });
+      add_scaled(to, levels[r], of_offset, bins);
     }
   }
 }

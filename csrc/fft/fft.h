@@ -20,13 +20,29 @@ struct Tapers {
   std::vector<std::vector<T>> samples, re, im;
 };
 
+// A small offset costs no digits, and is quicker left in the samples. For scalars or vectors.
+RAILKERN_INLINE auto is_small(auto level, auto gain) { return (level <= gain) & (-level <= gain); }
+
+// How a kernel reads the spectra, which decides what it costs to keep one row in each lane.
+enum class Access {
+  kAsRows,
+  kSeldom,  // it mostly calls turn() or tapered_power()
+  kWoven,   // re, im and signal are one strand of core/weave.h, if is_woven() says so
+};
+
+struct FftJob {
+  Index length, rows;  // the rows in all
+  Access access = Access::kAsRows;
+};
+
 template <class T>
 class RealFft {
  public:
-  // The fastest route for a job of `rows` rows in all. The choice ignores the thread count.
-  static std::unique_ptr<RealFft> make(Index length, Index rows);
-  static Index batch_size(Index length, Index rows);
-  static double cost(Index length, Index rows);  // of one row, in cycles
+  // The fastest route for the job. The choice ignores the thread count.
+  static std::unique_ptr<RealFft> make(FftJob job);
+  static Index batch_size(FftJob job);
+  static bool is_woven(FftJob job);
+  static double cost(FftJob job);  // of one row, in cycles
   static Index next_fast_length(Index length);
 
   virtual ~RealFft() = default;
@@ -50,13 +66,13 @@ class RealFft {
   const Grid<T> signal, re, im;
 
  protected:
-  RealFft(Index length, Index batch)
+  RealFft(Index length, Index batch, Index weave = 1)
       : length(length),
         bins(length / 2 + 1),
         batch(batch),
-        signal(batch, length),
-        re(batch, bins),
-        im(batch, bins) {}
+        signal(ceil_div(batch, weave), length * weave),
+        re(ceil_div(batch, weave), bins * weave),
+        im(ceil_div(batch, weave), bins * weave) {}
 };
 
 // The work of a kernel around an FFT, in the units of threads_for.
@@ -74,11 +90,11 @@ void each_batch(Index rows, Index length, Index batch, int threads, Make make, B
   });
 }
 
-// The same where each worker is Worker(in, settings...), around a RealFft of the rows' own length.
+// The same where each worker is Worker(in, settings...), around a RealFft for Worker::job(in).
 template <class Worker, class T, class Body>
 void each_fft_batch(Signals<T> in, int threads, Body body, auto... settings) {
   const auto make = [=] { return Worker(in, settings...); };
-  each_batch(in.rows, in.length, RealFft<T>::batch_size(in.length, in.rows), threads, make, body);
+  each_batch(in.rows, in.length, RealFft<T>::batch_size(Worker::job(in)), threads, make, body);
 }
 
 }  // namespace railkern

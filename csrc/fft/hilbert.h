@@ -13,12 +13,12 @@ template <class T>
 class Hilbert {
  public:
   static Index batch_size(Index length, Index rows) {
-    return RealFft<T>::batch_size(padded_length(length, rows), rows);
+    return RealFft<T>::batch_size(job(length, rows));
   }
 
   Hilbert(Index length, Index rows)
       : length_(length),
-        fft_(RealFft<T>::make(padded_length(length, rows), rows)),
+        fft_(RealFft<T>::make(job(length, rows))),
         plan_(cached_plan<Plan>(length, fft_->length)) {}
 
   // Room for a batch. It may be the input of transform(), and holds its result.
@@ -35,9 +35,10 @@ class Hilbert {
   T offset(Index row) const { return sums_[row] / length_; }
 
  private:
-  static Index padded_length(Index length, Index rows) {
-    const Index padded = RealFft<T>::next_fast_length(2 * length - 1);
-    return RealFft<T>::cost(length, rows) <= RealFft<T>::cost(padded, rows) ? length : padded;
+  static FftJob job(Index length, Index rows) {
+    const FftJob exact{length, rows, Access::kSeldom};
+    const FftJob padded{RealFft<T>::next_fast_length(2 * length - 1), rows, Access::kSeldom};
+    return RealFft<T>::cost(exact) <= RealFft<T>::cost(padded) ? exact : padded;
   }
 
   // Each bin is multiplied by -i gain, which includes the inverse's normalisation.
@@ -49,7 +50,7 @@ class Hilbert {
         for (Index k = 1; 2 * k < length; ++k) gain[k] = T(1) / length;
         return;
       }
-      const auto fft = RealFft<T>::make(padded, 1);
+      const auto fft = RealFft<T>::make({padded, 1});
       T* const lags = fft->signal[0];
       std::fill_n(lags, padded, 0);
       for (Index lag = 1; lag < length; ++lag) {

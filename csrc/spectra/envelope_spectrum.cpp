@@ -16,11 +16,13 @@ class EnvelopeLines {
  public:
   using V = Vec<T>;
 
+  static FftJob job(Signals<T> in) { return {in.length, in.rows}; }
+
   explicit EnvelopeLines(Signals<T> in)
       : in_(in),
         lines_(in.length / kSamplesPerLine),
         taper_(cached_plan<Tapers<T>>(in.length, Index{1})),
-        fft_(RealFft<T>::make(in.length, in.rows)),
+        fft_(RealFft<T>::make(job(in))),
         kept_(fft_->batch, in.length),
         phases_(2 * fft_->batch, fft_->bins),
         running_(lines_ + 1) {}

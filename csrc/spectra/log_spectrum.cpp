@@ -11,11 +11,13 @@ class LogSpectrum {
  public:
   using V = Vec<T>;
 
+  static FftJob job(Signals<T> in) { return {in.length, in.rows, Access::kSeldom}; }
+
   LogSpectrum(Signals<T> in, Tapering settings)
       : in_(in),
         floor_(settings.floor),
         tapers_(cached_plan<Tapers<T>>(in.length, settings.tapers)),
-        fft_(RealFft<T>::make(in.length, in.rows)),
+        fft_(RealFft<T>::make(job(in))),
         bins_(fft_->bins),
         power_(fft_->batch, bins_) {}
 

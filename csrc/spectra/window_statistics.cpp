@@ -73,7 +73,7 @@ class Summer {
         bins_(in.bins()),
         band_(bins_ / in.bands),
         sine_(cached_plan<Tapers<float>>(in.window, Index{1})),
-        fft_(RealFft<float>::make(in.window, C * ceil_div(in.windows, in.sums))),
+        fft_(RealFft<float>::make({in.window, C * ceil_div(in.windows, in.sums)})),
         knocks_(bins_ / kKnockBands),
         recent_(2 * (kNeighbours + 1), bins_),
         products_(2 * in.pairs(), bins_),

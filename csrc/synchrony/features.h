@@ -94,27 +94,30 @@ class Features {
                                     T offset) {
     T *envelope = planes[row], *cos = envelope + cos_at(), *sin = cos + pitch;
     const T size = phasor_size_;
-    [[maybe_unused]] const bool shorten = is_short;
     const Index next_batch = batch_ * in.length * sizeof(T);
     const auto real = [=](auto v) { return (v(x) - centring.mean) * centring.shrink - offset; };
+    // In two short loops, many more of these long chains overlap than in one.
     const T total = sum<T>(in.length, [=](auto v) {
       const Vec<T> re = real(v), im = v(turned);
       const Vec<T> power = re * re + im * im, inverse = inverse_sqrt(power);
-      const Vec<T> magnitude = power * inverse, gain = size * inverse;
       prefetch(x + v.at, next_batch);
-      if (Envelope) store(envelope + v.at, v.masked(magnitude));
-      if (Phase) {
-        Vec<T> first = v.masked(inverse == 0 ? splat(size) : gain * re),
-               second = v.masked(gain * im);
-        if constexpr (kMayShorten) {
-          const auto packed = ShortPhaseGap::pack(first, second);
-          if (shorten) first = packed.as_left, second = packed.as_right;
-        }
+      if (Envelope) store(envelope + v.at, v.masked(power * inverse));
+      if (Phase) store(cos + v.at, re), store(sin + v.at, inverse);
+      return power * inverse;
+    });
+    const auto store_phasors = [=, length = in.length](auto pack) {
+      each_vector<T>(length, [=](auto v) {
+        const Vec<T> gain = size * load(sin + v.at), re = gain * load(cos + v.at);
+        const auto [first, second] =
+            pack(v.masked(gain == 0 ? splat(size) : re), v.masked(gain * v(turned)));
         store(cos + v.at, first);
         store(sin + v.at, second);
-      }
-      return magnitude;
-    });
+      });
+    };
+    if constexpr (Phase && kMayShorten) {
+      if (is_short) store_phasors([](Vec<T> a, Vec<T> b) { return ShortPhaseGap::pack(a, b); });
+    }
+    if (Phase && !is_short) store_phasors([](Vec<T> a, Vec<T> b) { return std::pair{a, b}; });
     if (analytic.data) {
       each_vector<T>(in.length, [&](auto v) { v.set(analytic[row], real(v)); });
       std::copy_n(turned, in.length, analytic[row] + pitch);
