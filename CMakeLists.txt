@@ -63,6 +63,11 @@ endfunction()
 
 set(flags_avx2 -mavx2 -mfma)
 set(flags_avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # Or it copies structs of vectors in halves, and each load of a whole one then stalls.
+  list(APPEND flags_avx2 -mmove-max=256 -mstore-max=256)
+  list(APPEND flags_avx512 -mmove-max=512 -mstore-max=512)
+endif()
 set(sets baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   if(RAILKERN_PORTABLE OR CMAKE_CROSSCOMPILING)

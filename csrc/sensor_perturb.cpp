@@ -17,8 +17,7 @@ FftJob job_for(Signals<T> in) {
   return {in.length, in.rows, sizeof(T) == 4 ? Access::kWoven : Access::kAsRows};
 }
 
-// Works on strands of so many rows.
-template <class T, int Rows>
+template <class T, int Ply>
 class Perturber {
  public:
   static constexpr auto job = job_for<T>;
@@ -31,15 +30,15 @@ class Perturber {
         strength_(settings.strength),
         noise_(settings.noise),
         fft_(RealFft<T>::make(job(in))),
-        amplitudes_(Strands::strands(fft_->batch), bins_ * Rows),
-        unwoven_(Rows == 1 ? 0 : Rows, length_),
+        amplitudes_(Strands::strands(fft_->batch), bins_ * Ply),
+        unwoven_(Ply == 1 ? 0 : Ply, length_),
         bin_draws_(settings.seed, kBinStream, bins_),
         noise_draws_(settings.seed, kNoiseStream, length_) {}
 
   void forward(Index first, Index rows, T* out) {
     const Index strands = Strands::strands(rows);
     analyse(first, rows);
-    const Matrix<T> re = fft_->re.from(0, Rows), im = fft_->im.from(0, Rows),
+    const Matrix<T> re = fft_->re.from(0, Ply), im = fft_->im.from(0, Ply),
                     amplitudes = amplitudes_, signal = fft_->signal;
     // Under strong lines few bins are selected, and the others need no draws.
     const auto keep_selected = [=, this](Index s, auto v) {
@@ -93,7 +92,7 @@ class Perturber {
 
     const Matrix<const T> through_bins = Strands::unweave(d_fft_->signal, rows, length_, unwoven_);
     for (Index r = 0; r < rows; ++r) {
-      const T std = stats_[r / Rows].std[r % Rows], offset = stats_[r / Rows].offset[r % Rows];
+      const T std = stats_[r / Ply].std[r % Ply], offset = stats_[r / Ply].offset[r % Ply];
       const T slope = std == 0 ? 0 : d_stds[r] / (length_ * std);
       const T size = d_batch.centring[r].size / length_;
       T* d_row = d_x + (first + r) * length_;
@@ -106,7 +105,7 @@ class Perturber {
 
  private:
   using V = Vec<T>;
-  using Strands = Weave<T, Rows>;
+  using Strands = Weave<T, Ply>;
 
   struct Statistics {
     V offset, std;  // of the centred samples
@@ -122,7 +121,7 @@ class Perturber {
 
     const T bins = bins_, length = length_;
     for (Index s = 0; s < Strands::strands(rows); ++s) {
-      const T *re = fft.re[s] + Rows, *im = fft.im[s] + Rows;
+      const T *re = fft.re[s] + Ply, *im = fft.im[s] + Ply;
       T* amplitude = amplitudes_[s];
       V peak{};
       const V total = Strands::sum(bins_, [&](auto v) {
@@ -151,19 +150,19 @@ class Perturber {
   }
 
   static void clear_bin_0(RealFft<T>& fft, Index s) {
-    std::fill_n(fft.re[s], Rows, 0);
-    std::fill_n(fft.im[s], Rows, 0);
+    std::fill_n(fft.re[s], Ply, 0);
+    std::fill_n(fft.im[s], Ply, 0);
   }
 
   // Turns the spectrum of d_y into that of its pull-back. A bin's change is its direction times
   // max(step, -amplitude), and step depends on every amplitude through their std.
   void pull_back_spectrum(Index s, const T* draws) {
     const Statistics stats = stats_[s];
-    const T *re = fft_->re[s] + Rows, *im = fft_->im[s] + Rows, *amplitude = amplitudes_[s];
-    T *d_re = d_fft_->re[s] + Rows, *d_im = d_fft_->im[s] + Rows;
+    const T *re = fft_->re[s] + Ply, *im = fft_->im[s] + Ply, *amplitude = amplitudes_[s];
+    T *d_re = d_fft_->re[s] + Ply, *d_im = d_fft_->im[s] + Ply;
     // Every bin but the last of an even length stands for its conjugate too.
     const auto scale_last_bin = [&](T factor) {
-      for (Index i = (bins_ - 1) * Rows; length_ % 2 == 0 && i < bins_ * Rows; ++i) {
+      for (Index i = (bins_ - 1) * Ply; length_ % 2 == 0 && i < bins_ * Ply; ++i) {
         d_re[i] *= factor;
         d_im[i] = 0;
       }
@@ -181,7 +180,7 @@ class Perturber {
     });
     const V slope =
         stats.amplitude_std == 0 ? V{} : strength_ * d_step / (T(bins_) * stats.amplitude_std);
-    each_vector<T>(bins_ * Rows, [=](auto v) {
+    each_vector<T>(bins_ * Ply, [=](auto v) {
       const V a = v(amplitude);
       const V gain = a > 0 ? slope * (a - stats.amplitude_mean) / a : V{};
       v.add(d_re, gain * v(re));
@@ -196,9 +195,9 @@ class Perturber {
   const T threshold_, strength_, noise_;
   std::unique_ptr<RealFft<T>> fft_, d_fft_;
   Grid<T> amplitudes_, unwoven_;
-  NormalDraws<T, Rows> bin_draws_, noise_draws_;
+  NormalDraws<T, Ply> bin_draws_, noise_draws_;
   Batch<T> batch_;
-  Statistics stats_[kLanes<T> / Rows];
+  Statistics stats_[kLanes<T> / Ply];
 };
 
 template <class T>

@@ -7,15 +7,15 @@
 
 namespace railkern {
 
-// For the strands of core/weave.h, each of so many rows.
-template <class T, int Rows>
+// For the strands of core/weave.h.
+template <class T, int Ply>
 class NormalDraws {
-  static_assert(Rows == 1 || sizeof(T) == 4, "a woven lane takes one 32-bit word");
+  static_assert(Ply == 1 || sizeof(T) == 4, "a woven lane takes one 32-bit word");
 
  public:
   // `count` is the number of draws in a row.
   NormalDraws(std::uint64_t seed, std::uint32_t stream, Index count)
-      : stream_(splat<std::uint64_t>(stream)), count_(count * Rows) {
+      : stream_(splat<std::uint64_t>(stream)), count_(count * Ply) {
     for (std::uint64_t round = 0; round < kRounds; ++round) {
       keys_[round] = {splat(seed + round * 0x9E3779B9), splat((seed >> 32) + round * 0xBB67AE85)};
     }
@@ -56,7 +56,7 @@ class NormalDraws {
   // A chain is a vector of counters on its way through Philox. A block of draws takes one, or if
   // woven one for the even rows and one for the odd. So many blocks go together as fill the
   // registers.
-  static constexpr int kRounds = 7, kChains = Rows == 1 ? 1 : 2, kTogether = Rows == 1 ? 3 : 2;
+  static constexpr int kRounds = 7, kChains = Ply == 1 ? 1 : 2, kTogether = Ply == 1 ? 3 : 2;
   static constexpr int kPerBlock = 4 * kChains * kLanes<std::uint64_t>, kBlocks = 48 / kChains;
   static constexpr T kUnit = 1.0 / (1 << 24);
 
@@ -92,9 +92,8 @@ class NormalDraws {
     for (int n = 0; n < kTogether * kChains; ++n) {
       const Place place = places[n / kChains];
       const Words row =
-          Rows == 1 ? splat<std::uint64_t>(place.strand) + first : 2 * lanes + (first + n % 2);
-      const Words block =
-          splat<std::uint64_t>(place.at) / (4 * Rows) + (Rows == 1 ? lanes : Words{});
+          Ply == 1 ? splat<std::uint64_t>(place.strand) + first : 2 * lanes + (first + n % 2);
+      const Words block = splat<std::uint64_t>(place.at) / (4 * Ply) + (Ply == 1 ? lanes : Words{});
       chains[n] = {block, stream_, row, row >> 32};
     }
     RAILKERN_UNROLL
@@ -111,9 +110,9 @@ class NormalDraws {
     RAILKERN_UNROLL
     for (int n = 0; n < kTogether; ++n, out += kPerBlock) {
       const Chain &a = chains[n * kChains], &b = chains[(n + 1) * kChains - 1];
-      store_top_bits(a.c0, Rows == 1 ? a.c2 : b.c0, out);
-      store_top_bits(a.c1, Rows == 1 ? a.c3 : b.c1, out + kLanes<T>);
-      if (Rows == 1) continue;
+      store_top_bits(a.c0, Ply == 1 ? a.c2 : b.c0, out);
+      store_top_bits(a.c1, Ply == 1 ? a.c3 : b.c1, out + kLanes<T>);
+      if (Ply == 1) continue;
       store_top_bits(a.c2, b.c2, out + 2 * kLanes<T>);
       store_top_bits(a.c3, b.c3, out + 3 * kLanes<T>);
     }
@@ -134,8 +133,8 @@ class NormalDraws {
   RAILKERN_INLINE static void box_muller(T* pair) {
     const Vec<T> radius = sqrt(load(pair));
     const auto [cos, sin] = polar(radius, load(pair + kLanes<T>) * (2 * kUnit));
-    store(pair, Rows == 1 ? interleave<0>(cos, sin) : cos);
-    store(pair + kLanes<T>, Rows == 1 ? interleave<1>(cos, sin) : sin);
+    store(pair, Ply == 1 ? interleave<0>(cos, sin) : cos);
+    store(pair + kLanes<T>, Ply == 1 ? interleave<1>(cos, sin) : sin);
   }
 
   const Words stream_;

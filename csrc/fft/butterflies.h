@@ -9,7 +9,7 @@
 
 namespace railkern {
 
-// Past this prime, Rader's method beats a direct butterfly: see lane_cost.
+// Past this prime, Rader's method always beats a direct butterfly: see lane_cost.
 constexpr int kLargestRadix = 127;
 
 // A radix is an int, one of these where unrolling pays, or a LargePrime.
@@ -41,14 +41,18 @@ RAILKERN_INLINE void repeat(Radix, int begin, int end, Body body) {
   }
 }
 
-// Outputs that a radix which is not unrolled sums at once, so that no sum waits for itself.
+// Outputs that a radix which is not unrolled sums at once, so that no sum waits for itself. Complex
+// values have twice the sums.
+template <class V>
 constexpr int kSumsAtOnce = 4;
+template <class V>
+constexpr int kSumsAtOnce<Complex<V>> = 3;
 
 // The roots that an odd radix multiplies by: entry (q - 1) * half + j - 1 is root j * q.
 template <class T>
 std::vector<Complex<T>> odd_radix_roots(int radix) {
   std::vector<Complex<T>> roots;
-  for (int q = 1; q <= round_up(radix / 2, kSumsAtOnce); ++q) {
+  for (int q = 1; q < radix / 2 + kSumsAtOnce<T>; ++q) {
     for (int j = 1; j <= radix / 2; ++j) roots.push_back(root_of_unity<T>(j * q, radix));
   }
   return roots;
@@ -58,9 +62,9 @@ std::vector<Complex<T>> odd_radix_roots(int radix) {
 // emit(q, base + sum of cos(j q) folded[j].re, -sum of sin(j q) folded[j].im),
 // and it returns base + sum of folded[j].re.
 template <class V, class Radix, class Emit>
-RAILKERN_INLINE V odd_sums(Radix radix, const Complex<Scalar<V>>* roots, V base,
-                           const Complex<V>* folded, Emit emit) {
-  constexpr int group = kIsFixed<Radix> ? 1 : kSumsAtOnce;
+RAILKERN_INLINE V odd_sums(Radix radix, const auto* roots, V base, const Complex<V>* folded,
+                           Emit emit) {
+  constexpr int group = kIsFixed<Radix> ? 1 : kSumsAtOnce<V>;
   const int half = radix / 2;
   V total = base;
   repeat(radix, 0, ceil_div(half, group), [&](int n) {
@@ -84,10 +88,10 @@ RAILKERN_INLINE V odd_sums(Radix radix, const Complex<Scalar<V>>* roots, V base,
   return total;
 }
 
-// Transforms the real values input(0), input(1), ...: returns bin 0 and emits the lower half.
+// Transforms the real values input(0), input(1), ...: returns bin 0 and emits the lower half. V may
+// be Complex, whose two parts are then transformed side by side.
 template <class V, class Radix, class Input, class Emit>
-RAILKERN_INLINE V odd_real_dft(Radix radix, const Complex<Scalar<V>>* roots, Input input,
-                               Emit emit) {
+RAILKERN_INLINE V odd_real_dft(Radix radix, const auto* roots, Input input, Emit emit) {
   Room<Complex<V>, Radix> room(radix);
   Complex<V>* const folded = room;
   folded[0] = {V{}, V{}};
@@ -125,6 +129,15 @@ RAILKERN_INLINE void butterfly(Radix radix, const Complex<Scalar<V>>* roots, Com
       z[q] = even[q] + w;
       z[q + half] = even[q] - w;
     });
+  } else if constexpr (std::is_same_v<Radix, int>) {
+    // Both parts share each root, whose loading would otherwise set the pace.
+    z[0] = odd_real_dft<Complex<V>>(
+        radix, roots, [&](int j) { return z[j]; },
+        [&](int q, Complex<Complex<V>> sums) {
+          const auto [even, odd] = sums;
+          z[q] = {even.re - odd.im, even.im + odd.re};
+          z[radix - q] = {even.re + odd.im, even.im - odd.re};
+        });
   } else {
     Room<Complex<V>, Radix> room(radix);
     Complex<V>* const of_re = room;

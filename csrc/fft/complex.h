@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <numbers>
 
 #include "core/simd.h"
@@ -12,6 +13,10 @@ struct Complex {
 
   RAILKERN_INLINE Complex operator+(Complex z) const { return {re + z.re, im + z.im}; }
   RAILKERN_INLINE Complex operator-(Complex z) const { return {re - z.re, im - z.im}; }
+  RAILKERN_INLINE void operator+=(Complex z) { *this = *this + z; }
+  RAILKERN_INLINE friend Complex operator*(std::floating_point auto real, Complex z) {
+    return {real * z.re, real * z.im};
+  }
   template <class W>
   RAILKERN_INLINE Complex operator*(Complex<W> w) const {
     return {re * w.re - im * w.im, re * w.im + im * w.re};

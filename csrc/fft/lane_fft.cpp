@@ -16,6 +16,20 @@ void each_odd_radix(Index length, auto body) {
   if (length > 1) body(int(length));
 }
 
+// Cycles for each vector, like all the costs here. They were fitted to timings of 25 lengths from
+// 32 to 4096, on a Zen 3.
+double direct_cost(int radix) { return radix <= 9 ? 0.75 * std::log2(radix) : 6 + 0.28 * radix; }
+
+double rader_cost(int prime) {
+  const Index padded = convolution_length(prime - 1);
+  return 11 + (2 * lane_cost(padded) + 1) * padded / prime;
+}
+
+// It never pays for a prime below 64.
+bool takes_rader(int radix) {
+  return radix > kLargestRadix || (radix > 64 && rader_cost(radix) < direct_cost(radix));
+}
+
 template <class T>
 RAILKERN_INLINE void with_odd_radix(const Pass<T>& pass, auto body) {
   switch (pass.radix) {
@@ -122,18 +136,10 @@ __attribute__((noinline, flatten)) void odd_inverse(Radix radix, const Pass<T>& 
 
 }  // namespace
 
-// Fitted to timings of twenty lengths from 32 to 4096, on a Zen 3.
 double lane_cost(Index length) {
   double cost = 2.5 + 0.55 * std::countr_zero(std::uint64_t(length));
   each_odd_radix(length, [&](int radix) {
-    if (radix <= 9) {
-      cost += 0.75 * std::log2(radix);
-    } else if (radix <= kLargestRadix) {
-      cost += 10 + 0.28 * radix;
-    } else {
-      const Index padded = convolution_length(radix - 1);
-      cost += 22 + (2 * lane_cost(padded) + 1) * padded / radix;
-    }
+    cost += takes_rader(radix) ? rader_cost(radix) : direct_cost(radix);
   });
   return cost;
 }
@@ -150,7 +156,7 @@ Index next_smooth(Index length) {
 
 template <class T>
 Pass<T>::Pass(int radix, Index span, int outputs) : radix(radix), span(span) {
-  if (radix > kLargestRadix) {
+  if (takes_rader(radix)) {
     rader = std::make_shared<const Rader<T>>(radix);
   } else {
     roots = odd_radix_roots<T>(radix);
@@ -171,7 +177,7 @@ ComplexLaneFft<T>::ComplexLaneFft(Index length) {
     twos -= bits;
   }
   // Last, a large prime finds its values side by side, and needs no twiddles.
-  std::ranges::stable_partition(radices, [](int radix) { return radix <= kLargestRadix; });
+  std::ranges::stable_partition(radices, [](int radix) { return !takes_rader(radix); });
   for (int radix : radices) passes_.emplace_back(radix, length /= radix, radix - 1);
 }
 

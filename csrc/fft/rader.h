@@ -105,8 +105,8 @@ struct Room<X, LargePrime<T>> : Buffer<X> {
 };
 
 template <class V, class T, class Emit>
-RAILKERN_INLINE V odd_sums(LargePrime<T> radix, const Complex<Scalar<V>>*, V base,
-                           const Complex<V>* folded, Emit emit) {
+RAILKERN_INLINE V odd_sums(LargePrime<T> radix, const auto*, V base, const Complex<V>* folded,
+                           Emit emit) {
   return radix.rader.sums(base, folded, emit);
 }
 
