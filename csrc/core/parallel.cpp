@@ -30,12 +30,15 @@ void parallel_ranges(Index tasks, int threads, FunctionRef<Index, Index> body) {
 
 void share_out(Index tasks, double work, int threads, FunctionRef<Index, Index, int> body) {
   if (threads == 1) return tasks > 0 ? body(0, tasks, 1) : void();
-  const bool even = tasks % threads == 0 || tasks >= 4 * threads;
+  const bool even = tasks % threads == 0 || tasks >= 16 * threads;
   if (even || threads_for(work / 8, threads) <= tasks / 2) {
     parallel_ranges(tasks, threads_for(tasks * work, threads),
                     [&](Index begin, Index end) { body(begin, end, 1); });
   } else {
-    body(0, tasks, threads);
+    // Whole rounds need no thread to wait for another. The rest then share the threads.
+    const Index in_rounds = tasks / threads * threads;
+    parallel_ranges(in_rounds, threads, [&](Index begin, Index end) { body(begin, end, 1); });
+    body(in_rounds, tasks, threads);
   }
 }
 

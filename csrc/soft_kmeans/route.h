@@ -85,12 +85,13 @@ class Route {
   }
 
   // Threads can share a sum only in fixed segments. Each has sums of its own, so it must be long
-  // beside their number. A block shorter than 64 would spend its time reading the prototypes.
+  // beside their number. So must a block, or it would spend its time reading the prototypes.
   void cut_into_blocks() {
     const Index most_segments = queries_ / std::max<Index>(128, 2 * classes_);
     segments = std::bit_floor<std::size_t>(std::clamp<Index>(most_segments, 1, 32));
     const Index fitting = kSecondCache / sizeof(T) / (features_ + 3 * classes_);
-    const Index size = std::clamp<Index>(fitting, classes_ < 32 ? 64 : 128, 256);
+    const Index size =
+        std::clamp<Index>(fitting, std::min<Index>(round_up(4 * classes_, kLanes<T>), 128), 256);
     blocks_in_segment = std::max<Index>(ceil_div(queries_, segments * size), 1);
   }
 

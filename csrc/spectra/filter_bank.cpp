@@ -28,6 +28,8 @@ class OverlapSave {
         fft_(cached_plan<RealLaneFft<T>>(size_)),
         filters_(kPlanesPerBin * bins_, shape.outputs * shape.inputs) {}
 
+  static double cost(FilterBank shape) { return cost_of(shape, cheapest_size(shape)); }
+
   void run(const T* x, const T* weight, T* y, int threads) const {
     threads = threads_for(cost_of(shape_, size_), threads);
     const Index filters = shape_.outputs * shape_.inputs, blocks = shape_.batch * in_a_window_;
@@ -75,12 +77,13 @@ class OverlapSave {
     Index count, window[kLanes<T>], start[kLanes<T>];
   };
 
-  // In multiply-adds. On a Zen 3, a transform with its copies costs about 40 for each sample.
+  // In multiply-adds. On a Zen 3, a transform with its copies costs about 40 for each sample, and
+  // three times that for a filter, whose planes leave the cache.
   static double cost_of(FilterBank s, Index size) {
     const double blocks = round_up(s.batch * ceil_div(s.y_length(), size - s.taps + 1), kLanes<T>);
     const double filters = s.inputs * s.outputs,
                  products = kPlanesPerBin * (size / 2 + 1) * filters;
-    return blocks * products + 40.0 * size * (blocks * (s.inputs + s.outputs) + filters);
+    return blocks * products + 40.0 * size * (blocks * (s.inputs + s.outputs) + 3 * filters);
   }
 
   static Index cheapest_size(FilterBank shape) {
@@ -169,10 +172,31 @@ class OverlapSave {
   const Grid<T> filters_;  // each plane's matrix
 };
 
+// For so few windows or taps that transforming would cost more than it saves.
+template <class T>
+void filter_directly(FilterBank s, const T* x, const T* weight, T* y, int threads) {
+  constexpr Index kRun = 16 * kLanes<T>;
+  const Index length = s.y_length(), runs = ceil_div(length, kRun);
+  parallel_ranges(s.batch * runs, threads, [&](Index begin, Index end) {
+    for (Index task = begin; task < end; ++task) {
+      const Index b = task / runs, start = task % runs * kRun;
+      combine_shifted_rows<T>({weight, s.outputs, s.inputs * s.taps, s.taps},
+                              {{x + b * s.inputs * s.length + start, s.length}, s.inputs},
+                              {s.taps, 1, 1}, std::min(kRun, length - start),
+                              {y + b * s.outputs * length + start, length}, Into::kReplace);
+    }
+  });
+}
+
 }  // namespace
 
 template <class T>
 void filter_bank(FilterBank shape, const T* x, const T* weight, T* y, int threads) {
+  const double direct =
+      double(shape.batch) * shape.y_length() * shape.outputs * shape.inputs * shape.taps;
+  if (direct < OverlapSave<T>::cost(shape)) {
+    return filter_directly(shape, x, weight, y, threads_for(direct, threads));
+  }
   OverlapSave<T>(shape).run(x, weight, y, threads);
 }
 
