@@ -142,7 +142,8 @@ class Directions {
       T shrink[N];
       for (int i = 0; i < N; ++i) {
         from[i] = x[r + i];
-        lead[i] = x.lead(r + i, kAtOnce);
+        // Long rows that are read only once would push the next ones out of the cache.
+        lead[i] = !Normalised && length * sizeof(T) > 8192 ? 1024 : x.lead(r + i, kAtOnce);
         shrink[i] = 1 / norm[first + r + i];
       }
       const auto found = sums<T, 2 * N>(length, [=](Vec<T>* totals, auto v) {
