@@ -299,6 +299,7 @@ PYBIND11_MODULE(RAILKERN_MODULE, module) {
   bind_log_spectrum(module);
   bind_envelope_spectrum(module);
   bind_filter_bank(module);
+  bind_lagged_dots(module);
   bind_window_statistics(module);
   bind_scaled_distance(module);
   bind_soft_kmeans(module);

@@ -57,6 +57,10 @@ struct FilterBank {
 template <class T>
 void filter_bank(FilterBank shape, const T* x, const T* weight, T* y, int threads);
 
+// Each window has `channels` rows, and `out` is (lags + 1, channels, channels).
+template <class T>
+void lagged_dots(Signals<T> in, Index channels, Index lags, T* out, int threads);
+
 // Windows of one recording, each of which is added to one of some sums.
 struct WindowSums {
   Signals<float> channels;

@@ -205,7 +205,7 @@ void Columns<T>::set(Rows<T> rows, int threads) {
 }
 
 template <class T>
-void dot_columns(Rows<T> a, const Columns<T>& b, Matrix<T> out, int threads) {
+void dot_columns(Rows<T> a, const Columns<T>& b, Matrix<T> out, int threads, Into into) {
   constexpr Index step = kTileWidth<T>;
   const Index depth = block_depth(b.length), width = block_width<T>(depth);
   const auto multiply = [&](Index top, Index bottom, Index begin, Index end) {
@@ -213,8 +213,7 @@ void dot_columns(Rows<T> a, const Columns<T>& b, Matrix<T> out, int threads) {
       for (Index left = begin; left < end; left += width) {
         each_row_tile<kTileRows>(top, bottom, [&](Index i, auto rows) {
           dot_strip<rows()>(a.matrix.from(i, j), b, j, std::min(depth, b.length - j), left,
-                            std::min(left + width, end), out.from(i),
-                            j ? Into::kAdd : Into::kReplace);
+                            std::min(left + width, end), out.from(i), j ? Into::kAdd : into);
         });
       }
     }
@@ -338,7 +337,7 @@ void mirror_upper(Matrix<T> square, Index size) {
 
 #define RAILKERN_INSTANTIATE(T)                                                                 \
   template class Columns<T>;                                                                    \
-  template void dot_columns(Rows<T>, const Columns<T>&, Matrix<T>, int);                        \
+  template void dot_columns(Rows<T>, const Columns<T>&, Matrix<T>, int, Into);                  \
   template double cost_of_dot_columns<T>(Index);                                                \
   template double cost_of_dot_rows<T>(Index, Index, Index);                                     \
   template void dot_rows(Rows<T>, Rows<T>, Index, Matrix<T>, int, Pairs);                       \

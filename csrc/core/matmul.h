@@ -6,6 +6,8 @@
 
 namespace railkern {
 
+enum class Into { kReplace, kAdd };
+
 // out[i][j] = a[i] . b[j]
 template <class T>
 void dot_rows(Rows<T> a, Rows<T> b, Index length, Matrix<T> out, int threads,
@@ -32,7 +34,8 @@ class Columns {
 
 // dot_rows, for a b that serves many times.
 template <class T>
-void dot_columns(Rows<T> a, const Columns<T>& b, Matrix<T> out, int threads);
+void dot_columns(Rows<T> a, const Columns<T>& b, Matrix<T> out, int threads,
+                 Into into = Into::kReplace);
 
 // Times, in units of the multiply-adds alone. Transposing a value costs as much as this many.
 constexpr double kTransposingCost = 7;
@@ -60,8 +63,6 @@ template <class T>
 Coefficients<std::remove_const_t<T>> transposed(Matrix<T> matrix, Index columns) {
   return {matrix.data, columns, 1, matrix.stride};
 }
-
-enum class Into { kReplace, kAdd };
 
 // out[i] = the sum over j of a[i][j] * b[j]
 template <class T>

@@ -67,6 +67,20 @@ inline void bind_filter_bank(py::module_& module) {
   });
 }
 
+inline void bind_lagged_dots(py::module_& module) {
+  module.def("lagged_dots", [](py::handle out, py::handle x, Index lags) {
+    with_scalar_type(x, [&]<class T>(T, Tensors& tensors) {
+      const Signals<T> in = signals<T>(tensors, x);
+      const Index channels = Shape<2>(x).item[0];
+      if (lags < 0 || lags >= in.length) {
+        throw py::value_error(py::str("got an input {} and {} lags").format(x.attr("shape"), lags));
+      }
+      launch(lagged_dots<T>, in, channels, lags,
+             tensors.real<T>(out, (lags + 1) * channels * channels));
+    });
+  });
+}
+
 inline void bind_window_statistics(py::module_& module) {
   using py::handle;
   module.def("window_statistics", [](py::sequence out, handle x, handle scale, handle starts,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.utils.weak import WeakIdKeyDictionary
 
 from railkern.diagnosis.changes import Trace
 from railkern.diagnosis.matches import Cause, Matches, sure_if_above
@@ -39,6 +40,8 @@ SPEED_MARGIN = 0.03  # within which two speeds are one
 SHARPNESS = 50.0  # the log odds for a class that explains all of a departure
 FOLDS, MANY_HEALTHY = 3, 8
 MODEL_SHARE = 0.5  # of the length of the examples' errors
+
+_latest_residuals = WeakIdKeyDictionary()  # outside the matchers, so that those can be pickled
 
 
 class _Departure(NamedTuple):
@@ -168,8 +171,16 @@ class CoupledMatcher:
         """The logarithm of the error's largest variance, over its usual one."""
         return torch.linalg.eigvalsh(self._matrices(offsets))[:, -1]
 
+    def _residuals(self, summary: Summary) -> list[Residual]:
+        """Kept while the summary lives, since its changes and its timeline both need them."""
+        predictor, residuals = _latest_residuals.get(summary.stats["lagged"], (None, []))
+        if predictor is not self._predictor:
+            residuals = list(map(self._predictor.residual, self._covariances(summary)))
+            _latest_residuals[summary.stats["lagged"]] = self._predictor, residuals
+        return residuals
+
     def _offsets(self, summary: Summary) -> tuple[Tensor, list[Residual]]:
-        residuals = list(map(self._predictor.residual, self._covariances(summary)))
+        residuals = self._residuals(summary)
         vectors = torch.stack([each.logs.flatten() for each in residuals])
         if "embedding" in self.scope.statistics:
             vectors = torch.cat([vectors, self._model_weight * summary.stats["embedding"][:, 0]], 1)

@@ -33,9 +33,9 @@ def lagged_covariance(x: Tensor) -> Tensor:
 def rearranged(covariance: Tensor, order: Sequence[int], factors: Tensor | None = None) -> Tensor:
     """The covariance of these channels in this order, each times its factor."""
     count = covariance.shape[-1] // (LAGS + 1)
-    rows = (count * torch.arange(LAGS + 1)[:, None] + torch.tensor(order)).flatten()
     if list(order) != list(range(count)):
-        covariance = covariance[rows][:, rows]
+        rows = (count * torch.arange(LAGS + 1)[:, None] + torch.tensor(order)).flatten()
+        covariance = covariance.index_select(0, rows).index_select(1, rows)
     return covariance if factors is None else scaled(covariance, factors)
 
 
@@ -80,7 +80,8 @@ class Predictor:
 
     def _ties(self, covariance: Tensor) -> Tensor:
         """``(C, C)``: with gains g, the error's power is ``g @ ties @ g``."""
-        return (self._form * covariance).view(LAGS + 1, self._count, LAGS + 1, -1).sum((0, 2))
+        # Both axes in one sum would take five times as long.
+        return (self._form * covariance).view(LAGS + 1, self._count, LAGS + 1, -1).sum(0).sum(1)
 
     def _corrections(self, ties: Tensor) -> Tensor:
         """The likeliest factors on the channels: a small error, but none shrunk to nothing."""
@@ -95,13 +96,13 @@ class Predictor:
         return factors
 
     def residual(self, covariance: Tensor) -> Residual:
-        own = scaled(covariance.double(), self._scale)
-        factors = self._corrections(self._ties(own))
-        weights = self._filter * factors.repeat(LAGS + 1)
-        values, vectors = torch.linalg.eigh(weights @ own @ weights.T)
+        covariance = covariance.double()
+        factors = self._corrections(self.ties(covariance))
+        weights = self._filter * (factors * self._scale).repeat(LAGS + 1)
+        values, vectors = torch.linalg.eigh(weights @ covariance @ weights.T)
         logs = values.clamp_min(1e-9 * values[-1]).log()
         gains = factors.log().median() - factors.log()
         return Residual((vectors * (logs - logs.median())) @ vectors.T, gains)
 
     def ties(self, covariance: Tensor) -> Tensor:
-        return self._ties(scaled(covariance.double(), self._scale))
+        return self._ties(covariance) * self._scale * self._scale[:, None]

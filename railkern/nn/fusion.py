@@ -42,34 +42,42 @@ def convolve_and_pool(conv: nn.Conv1d, x: Tensor) -> Tensor:
 def normalize(norm: Any, x: Tensor, residual: Tensor | None = None, relu: bool = True) -> Tensor:
     """``relu(norm(x) + residual)``"""
     arguments = _norm_arguments(norm, x, residual, relu)
-    count = x.shape[0] * x.shape[2]
-    if arguments is None or (norm.training and count == 1):
+    if arguments is None:
         y = norm(x) if residual is None else norm(x) + residual
         return y.relu() if relu else y
-    last = residual is not None or not x.is_contiguous()
-    y, mean, variance = batch_norm(x.mT if last else x, *arguments, last)
-    if norm.training:
-        _track_statistics(norm, mean, variance, count)
-    return y.mT if last else y
+    if residual is None and x.is_contiguous():
+        return _normalized(norm, x, arguments, channels_last=False)
+    return _normalized(norm, x.mT, arguments, channels_last=True).mT
 
 
 def convolve_and_normalize(
     conv: nn.Conv1d, norm: nn.BatchNorm1d, x: Tensor, residual: Tensor | None, relu: bool
 ) -> Tensor:
     """``normalize`` after ``convolve``: for inference, as one call that makes one tensor."""
-    if (
-        not (norm.training or torch.is_grad_enabled())
-        and (of_conv := _convolution_arguments(conv, x))
-        and conv.bias is None
-        and (of_norm := _norm_arguments(norm, x, residual, relu))
-    ):
-        return inference_unit(*of_conv, *of_norm).mT
-    return normalize(norm, convolve(conv, x), residual, relu)
+    of_conv = _convolution_arguments(conv, x)
+    of_norm = of_conv and conv.bias is None and _norm_arguments(norm, x, residual, relu)
+    if not (of_conv and of_norm):
+        return normalize(norm, convolve(conv, x), residual, relu)
+    if norm.training or torch.is_grad_enabled():
+        return _normalized(norm, convolution(*of_conv), of_norm, channels_last=True).mT
+    return inference_unit(*of_conv, *of_norm).mT
+
+
+def _normalized(norm: Any, x: Tensor, arguments: tuple[Any, ...], channels_last: bool) -> Tensor:
+    count = x.shape[0] * x.shape[1 if channels_last else 2]
+    if norm.training and count == 1:
+        raise ValueError("batch norm needs more than 1 value per channel when training")
+    y, mean, variance = batch_norm(x, *arguments, channels_last)
+    if norm.training:
+        _track_statistics(norm, mean, variance, count)
+    return y
 
 
 def _track_statistics(norm: Any, mean: Tensor, variance: Tensor, count: int) -> None:
-    norm.running_mean.lerp_(mean.detach(), norm.momentum)
-    norm.running_var.lerp_(variance.detach() * (count / (count - 1)), norm.momentum)
+    momentum, variance = norm.momentum, variance.detach()
+    norm.running_mean.lerp_(mean.detach(), momentum)
+    # The second term unbiases the variance, sooner than a product with a Python number would.
+    norm.running_var.lerp_(variance, momentum).add_(variance, alpha=momentum / (count - 1))
     norm.num_batches_tracked.add_(1)
     # Checkpointing runs a forward again only as far as the last tensor that is saved for backward.
     # Saving one here keeps the updates above within that run, as they are for a stock norm.

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from railkern.checks import check_count
 from railkern.ops.arguments import cast
 from railkern.ops.filter_bank import filter_bank
+from railkern.ops.lagged_dots import lagged_dots
 
 RIDGE = 1e-8  # keeps dead and duplicate channels finite
 
@@ -77,14 +78,11 @@ def lagged_products(windows: Tensor, lags: int) -> Tensor:
     channels, runs = windows.shape[1], windows.shape[2] - lags
     sums = windows.new_zeros(lags + 1, lags + 1, channels, channels, dtype=torch.float64)
     for batch in windows.split(32):
-        x = batch.double().transpose(0, 1)
-        first = x[..., :runs].flatten(1)
-        for lag in range(lags + 1):
-            sums[0, lag].addmm_(first, x[..., lag : lag + runs].flatten(1).T)
+        sums[:, 0] += lagged_dots(batch.double(), lags)
     # One sample later, the same sum has lost a term at its start and gained one at its end.
     start, end = windows[..., :lags].double(), windows[..., runs:].double()
     change = torch.einsum("bci,bdj->ijcd", end, end) - torch.einsum("bci,bdj->ijcd", start, start)
-    sums[1:, 0] = sums[0, 1:].mT
+    sums[0, 1:] = sums[1:, 0].mT
     for lag in range(lags):
         sums[lag + 1, 1:] = sums[lag, :-1] + change[lag]
     return sums.transpose(1, 2).reshape((lags + 1) * channels, -1)

@@ -9,6 +9,7 @@ from railkern.ops import (  # noqa: F401
     filter_bank,
     group_convolution,
     inference_unit,
+    lagged_dots,
     log_spectrum,
     scaled_distance,
     sensor_perturb,

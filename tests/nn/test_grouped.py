@@ -46,9 +46,9 @@ def test_any_groups_and_geometry(device, seed):
     used, cut = rng.sample(range(channels), rng.randint(2, channels)), rng.randint(1, 2)
     groups = [group for group in (used[:cut], used[cut::2], used[cut + 1 :: 2]) if group]
     geometry = {
-        "stride": rng.randint(1, 3),
+        "stride": rng.randint(1, 4),
         "padding": rng.randint(0, 9),
-        "dilation": rng.randint(1, 2),
+        "dilation": rng.randint(1, 3),
     }
     layer = UnevenGroupConv1d(
         groups,
@@ -57,7 +57,7 @@ def test_any_groups_and_geometry(device, seed):
         bias=seed % 2 == 0,
         **geometry,
     )
-    x = torch.randn(rng.choice([0, 1, 3]), rng.randint(13, 90), channels).mT
+    x = torch.randn(rng.choice([0, 1, 3]), rng.choice([rng.randint(19, 90), 600]), channels).mT
 
     def results(layer, x):
         y = layer(x.requires_grad_())

@@ -17,6 +17,7 @@ from railkern.ops.filter_bank import filter_bank
 from railkern.ops.group_convolution import group_convolution
 from railkern.ops.group_convolution.layout import Layout
 from railkern.ops.inference_unit import inference_unit
+from railkern.ops.lagged_dots import lagged_dots
 from railkern.ops.window_statistics import window_statistics
 from tests.helpers import Calls
 from tests.ops.cases import CASES, SPECTRUM_CASES, Case
@@ -50,6 +51,7 @@ CPU_CASES = SPECTRUM_CASES | {
     "convolution": Case(lambda x, w: convolution(x, w, 2, 1, False), [(2, 9, 3), (4, 3, 3)]),
     "batch_norm": Case(normalized, [(2, 3, 9), (3,), (3,)]),
     "given_norm": Case(normalized_as_given, [(2, 9, 3), (3,), (3,), (2, 9, 3), (3,), (3,)]),
+    "lagged_dots": Case(lambda x: lagged_dots(x, 2), [(2, 3, 19)]),
     "filter_bank": Case(filter_bank, [(2, 3, 19), (4, 3, 5)]),
     "window_statistics": Case(statistics, [(2, 40), (2, 1)]),
     "banked_kmeans": Case(from_a_bank, [(6, 5)]),

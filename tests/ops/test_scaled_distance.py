@@ -2,6 +2,7 @@ import random
 
 import pytest
 import torch
+from torch.nn.functional import normalize
 
 from railkern import scaled_distance
 from tests.helpers import (
@@ -11,6 +12,7 @@ from tests.helpers import (
     assert_rows_close,
     in_float64,
     scrambled,
+    threads,
 )
 
 
@@ -59,6 +61,25 @@ def test_gradient(device, seed):
         return scaled_distance(a, b, **dict(zip(scales, values, strict=True)))
 
     assert_gradients_match(distance, a, b, *scales.values(), tolerance=TOLERANCE[dtype])
+
+
+@pytest.mark.parametrize("features", [19, 130, 1100])
+@pytest.mark.parametrize("few", [2, 14, 32, 100])
+def test_either_side_may_be_the_long_one(few, features):
+    """The kernel picks which side lies across its lanes, and must mend equal rows either way."""
+    a = torch.randn(3, 700, features)
+    b, scale = a[:, -few:], torch.rand(3, 700, few) + 0.5
+    expected = torch.cdist(*(normalize(x.double(), dim=-1) for x in (a, b))) ** 2 / scale**2
+    with threads(1):
+        tall, wide = (
+            scaled_distance(a, b, pair_scale=scale),
+            scaled_distance(b, a, pair_scale=scale.mT),
+        )
+    for distance in (tall, wide.mT):
+        assert_rows_close(distance, expected, 1e-5, scale=8)
+        assert (distance[:, -few:].diagonal(0, 1, 2) == 0).all()
+    with threads(2):
+        assert torch.equal(scaled_distance(a, b, pair_scale=scale), tall)
 
 
 @pytest.mark.parametrize("features", [64, 512, 16000])

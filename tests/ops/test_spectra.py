@@ -8,6 +8,7 @@ import torch
 import railkern
 from railkern import envelope_spectrum, log_spectrum
 from railkern.ops.filter_bank import filter_bank
+from railkern.ops.lagged_dots import lagged_dots
 from railkern.ops.window_statistics import window_statistics
 from tests.helpers import (
     DTYPES,
@@ -134,6 +135,18 @@ def test_filter_bank_is_a_convolution(seed):
     assert_rows_close(actual, expected, TOLERANCE[dtype] / 10, scale=usual)
     with threads(3):
         assert torch.equal(filter_bank(x, weight), actual)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_lagged_dots_match_their_reference(seed):
+    rng, dtype = random.Random(seed), DTYPES[seed % 2]
+    lags, runs = rng.choice([0, 1, 6, 12]), rng.choice([1, 128, 257, 1500])
+    x = torch.randn(rng.choice([0, 1, 1, 4]), rng.choice([1, 3, 20, 58]), lags + runs, dtype=dtype)
+    with threads(1):
+        actual = lagged_dots(scrambled(x, rng), lags)
+    assert_rows_close(actual, in_float64(lagged_dots, x, lags), TOLERANCE[dtype] / 10, scale=runs)
+    with threads(3):
+        assert torch.equal(lagged_dots(x, lags), actual)
 
 
 @pytest.mark.parametrize("seed", range(20))
