@@ -15,6 +15,7 @@ from railkern.ops.backends import backend_for
 from railkern.ops.batch_norm import batch_norm
 from railkern.ops.convolution import SUPPORTED, convolution
 from railkern.ops.inference_unit import inference_unit
+from railkern.ops.training_unit import training_unit
 
 
 def convolve(conv: nn.Conv1d, x: Tensor) -> Tensor:
@@ -45,35 +46,33 @@ def normalize(norm: Any, x: Tensor, residual: Tensor | None = None, relu: bool =
     if arguments is None:
         y = norm(x) if residual is None else norm(x) + residual
         return y.relu() if relu else y
-    if residual is None and x.is_contiguous():
-        return _normalized(norm, x, arguments, channels_last=False)
-    return _normalized(norm, x.mT, arguments, channels_last=True).mT
+    last = residual is not None or not x.is_contiguous()
+    y, mean, variance = batch_norm(x.mT if last else x, *arguments, last)
+    _track_statistics(norm, mean, variance, y)
+    return y.mT if last else y
 
 
 def convolve_and_normalize(
     conv: nn.Conv1d, norm: nn.BatchNorm1d, x: Tensor, residual: Tensor | None, relu: bool
 ) -> Tensor:
-    """``normalize`` after ``convolve``: for inference, as one call that makes one tensor."""
+    """``normalize`` after ``convolve``, as one op."""
     of_conv = _convolution_arguments(conv, x)
     of_norm = of_conv and conv.bias is None and _norm_arguments(norm, x, residual, relu)
     if not (of_conv and of_norm):
         return normalize(norm, convolve(conv, x), residual, relu)
-    if norm.training or torch.is_grad_enabled():
-        return _normalized(norm, convolution(*of_conv), of_norm, channels_last=True).mT
-    return inference_unit(*of_conv, *of_norm).mT
+    if not (norm.training or torch.is_grad_enabled()):
+        return inference_unit(*of_conv, *of_norm).mT
+    y, mean, variance, _ = training_unit(*of_conv, *of_norm)
+    _track_statistics(norm, mean, variance, y)
+    return y.mT
 
 
-def _normalized(norm: Any, x: Tensor, arguments: tuple[Any, ...], channels_last: bool) -> Tensor:
-    count = x.shape[0] * x.shape[1 if channels_last else 2]
-    if norm.training and count == 1:
-        raise ValueError("batch norm needs more than 1 value per channel when training")
-    y, mean, variance = batch_norm(x, *arguments, channels_last)
-    if norm.training:
-        _track_statistics(norm, mean, variance, count)
-    return y
-
-
-def _track_statistics(norm: Any, mean: Tensor, variance: Tensor, count: int) -> None:
+def _track_statistics(norm: Any, mean: Tensor, variance: Tensor, y: Tensor) -> None:
+    if not norm.training:
+        return
+    count = y.numel() // mean.numel()
+    if count == 1:
+        raise ValueError("Expected more than 1 value per channel when training")
     momentum, variance = norm.momentum, variance.detach()
     norm.running_mean.lerp_(mean.detach(), momentum)
     # The second term unbiases the variance, sooner than a product with a Python number would.

@@ -15,5 +15,6 @@ from railkern.ops import (  # noqa: F401
     sensor_perturb,
     soft_kmeans,
     synchrony,
+    training_unit,
     window_statistics,
 )

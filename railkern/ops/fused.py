@@ -25,17 +25,19 @@ class Kernels(NamedTuple):
             gradient for each floating-point tensor in ``args``. An unused output's is ``None``.
             Without this function, gradients come from the reference.
         may_skip_first: Whether ``backward`` takes ``None`` for a first gradient that none wants.
+        keeps_last: Whether ``output_grads`` ends with the op's last output itself.
     """
 
     forward: Callable[..., None]
     backward: Callable[..., None] | None = None
     may_skip_first: bool = False
+    keeps_last: bool = False
 
 
 class FusedOp:
     """Registers ``torch.ops.railkern.<name>`` and ``<name>_backward``, and picks the back end.
 
-    Kernels give values and first-order gradients, and keep nothing but their inputs in between.
+    Kernels give values and first-order gradients, and as a rule keep only their inputs in between.
     Every other derivative (forward mode, higher orders, batched gradients, ``torch.func``) comes
     from the reference.
 
@@ -176,7 +178,7 @@ class FusedOp:
     ) -> Any:
         if self._cpu.backward is None:
             return reference(args)
-        outputs = _Node.apply((forward, backward, reference, args), *tensors)
+        outputs = _Node.apply((forward, backward, reference, args, self._cpu.keeps_last), *tensors)
         return list(outputs) if self._returns == "Tensor[]" else outputs[0]
 
 
@@ -185,15 +187,17 @@ class _Node(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, call: tuple[Any, ...], *tensors: Tensor) -> tuple[Tensor, ...]:
-        forward, ctx.kernel, ctx.reference, args = call
+        forward, ctx.kernel, ctx.reference, args, keeps_last = call
         ctx.template = _replace_tensors(args, [_SLOT] * len(tensors))
-        ctx.save_for_backward(*tensors)
+        outputs, ctx.inputs = tuple(_tensors([forward(*args)])), len(tensors)
+        ctx.save_for_backward(*tensors, *(outputs[-1:] if keeps_last else ()))
         ctx.set_materialize_grads(False)
-        return tuple(_tensors([forward(*args)]))
+        return outputs
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        tensors = ctx.saved_tensors
+        saved = ctx.saved_tensors
+        tensors, kept = saved[: ctx.inputs], saved[ctx.inputs :]
         given = [grad for grad in grads if grad is not None]
         if not given:
             return (None,) * (1 + len(tensors))
@@ -203,7 +207,7 @@ class _Node(torch.autograd.Function):
             or any(map(internals.is_batched_gradient, given))
         ):
             return None, *_reference_grads(ctx.reference, ctx.template, tensors, grads)
-        found = iter(ctx.kernel(grads, *_replace_tensors(ctx.template, tensors)))
+        found = iter(ctx.kernel(grads + kept, *_replace_tensors(ctx.template, tensors)))
         return None, *[next(found) if t.is_floating_point() else None for t in tensors]
 
 

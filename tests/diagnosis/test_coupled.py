@@ -1,5 +1,6 @@
 """Diagnosis of the simulated car, with every sensor's gain a few percent off."""
 
+import pickle
 from dataclasses import replace
 
 import pytest
@@ -67,6 +68,12 @@ def test_a_faulty_sensor_is_named_and_the_rest_are_judged(diagnoser, problem, fa
     verdict = diagnoser.diagnose(recording)
     assert (verdict.label, list(verdict.sensors), verdict.is_alarm) == (fault, names, True)
     assert verdict.sensors[names[0]].startswith(problem)
+
+
+def test_a_used_diagnoser_pickles(diagnoser):
+    query = simulate("air_spring_1", run=1)
+    verdict = diagnoser.diagnose(query)
+    assert pickle.loads(pickle.dumps(diagnoser)).diagnose(query).timeline == verdict.timeline
 
 
 def test_export_says_that_it_cannot(diagnoser):

@@ -34,7 +34,7 @@ def assert_as_plain_layers(run, network):
         expected = results(copy.deepcopy(network))
     with kernels_run() as ran:
         torch.testing.assert_close(results(network), expected)
-    assert "batch_norm" in ran
+    assert {"batch_norm", "training_unit"} & set(ran)
 
 
 @pytest.mark.parametrize("training", [False, True])

@@ -11,11 +11,12 @@ from torch import nn
 import railkern
 from railkern.nn import GroupStem, ResNet12, UnevenGroupConv1d
 from railkern.nn.fusion import convolve, normalize
+from railkern.nn.resnet import NormalizedConv
 from railkern.ops.convolution import SUPPORTED
 from tests.helpers import DTYPES, kernels_run, move_off_the_kink, threads
 
 # The stem, and four blocks of four units. Each kernel runs once forward and once backward.
-BACKBONE = {"convolution": 2 * 17, "batch_norm": 2 * 16}
+BACKBONE = {"convolution": 2, "training_unit": 2 * 16}
 
 
 def results(module, run, *inputs):
@@ -106,6 +107,23 @@ def test_inference(batch):
     assert Counter(ran) == ({"convolution": 1, "inference_unit": 16} if batch else {})
 
 
+def test_one_value_cannot_train_a_norm():
+    unit = NormalizedConv(3, 4, 3, 1)
+    with pytest.raises(ValueError, match="more than 1 value per channel"):
+        unit(torch.randn(1, 3, 1))
+    assert unit.norm.num_batches_tracked == 0
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+@torch.no_grad()
+def test_inference_on_few_windows_ignores_the_thread_count(batch):
+    network, x, found = ResNet12(9, width=40).eval(), torch.randn(batch, 9, 243), []
+    for count in (1, 3):
+        with threads(count):
+            found.append(network(x))
+    assert torch.equal(*found)
+
+
 def test_it_ignores_the_thread_count():
     network, x, found = ResNet12(9, width=24), torch.randn(12, 9, 243), []
     for count in (1, 3):
@@ -150,7 +168,7 @@ def test_hooks_and_replaced_layers_still_run():
     network, seen = ResNet12(2, width=2), []
     network.last_block.shortcut.conv.register_forward_hook(lambda *_: seen.append("hook"))
     network.last_block.shortcut.norm = nn.GroupNorm(1, 16)
-    x, kernels = torch.randn(3, 2, 40).double(), {"convolution": 2 * 16, "batch_norm": 2 * 15}
+    x, kernels = torch.randn(3, 2, 40).double(), {"convolution": 2, "training_unit": 2 * 15}
     check(network.double(), nn.Module.__call__, x, tolerance=1e-9, kernels=kernels)
     assert seen == ["hook"] * 2
 
@@ -167,7 +185,7 @@ def test_a_norm_that_lacks_a_tensor(missing, training):
     for name in missing:
         setattr(network.last_block.shortcut.norm, name, None)
     is_needed = training or missing != ["num_batches_tracked"]
-    kernels = BACKBONE | {"batch_norm": 2 * 15} if is_needed else BACKBONE
+    kernels = {"convolution": 2 * 2, "training_unit": 2 * 15} if is_needed else BACKBONE
     check(network, nn.Module.__call__, x, tolerance=1e-9, kernels=kernels)
     expected = network(x)
     with torch.no_grad():

@@ -18,6 +18,7 @@ from railkern.ops.group_convolution import group_convolution
 from railkern.ops.group_convolution.layout import Layout
 from railkern.ops.inference_unit import inference_unit
 from railkern.ops.lagged_dots import lagged_dots
+from railkern.ops.training_unit import training_unit
 from railkern.ops.window_statistics import window_statistics
 from tests.helpers import Calls
 from tests.ops.cases import CASES, SPECTRUM_CASES, Case
@@ -35,6 +36,10 @@ def normalized_as_given(x, weight, bias, residual, mean, std):
 
 def unit(x, weight, gain, bias, residual, mean, std):
     return inference_unit(x, weight, 1, 1, False, gain, bias, residual, mean, std**2, 0.1, True)
+
+
+def unit_in_training(x, weight, gain, bias, residual):
+    return training_unit(x, weight, 1, 1, False, gain, bias, residual, None, None, 0.1, True)[0]
 
 
 def statistics(x, scale):
@@ -55,6 +60,7 @@ CPU_CASES = SPECTRUM_CASES | {
     "filter_bank": Case(filter_bank, [(2, 3, 19), (4, 3, 5)]),
     "window_statistics": Case(statistics, [(2, 40), (2, 1)]),
     "banked_kmeans": Case(from_a_bank, [(6, 5)]),
+    "training_unit": Case(unit_in_training, [(2, 9, 3), (4, 3, 3), (4,), (4,), (2, 9, 4)]),
     "inference_unit": Case(unit, [(2, 9, 3), (4, 3, 3), (4,), (4,), (2, 9, 4), (4,), (4,)]),
 }
 EVERY_CASE = (
