@@ -36,8 +36,8 @@ def _backward(d_inputs: list[Tensor], d_outputs: Sequence[Any], *args: Any) -> N
     kernels.convolution_backward(d_inputs, [d_convolved], *args[:_OF_CONVOLUTION])
 
 
-# The arguments of `inference_unit`, and the outputs of `batch_norm`. A last output, the convolution's
-# own, is only for the gradient to read.
+# The arguments of `inference_unit`, and the outputs of `batch_norm`. A last output, the
+# convolution's own, is only for the gradient to read.
 training_unit = FusedOp(
     "training_unit",
     "Tensor x, Tensor weight, int stride, int padding, bool in_bfloat16, Tensor gain, Tensor bias, "
