@@ -1,6 +1,7 @@
 #include "core/matmul.h"
 
 #include "core/lanes.h"
+#include "core/matmul_tile.h"
 
 namespace railkern {
 namespace {
@@ -12,85 +13,6 @@ struct Product {
   Vec<T> load(const T* row, auto v) const { return v(row); }
   void add(Vec<T>* sums, Vec<T> a, Vec<T> b) const { *sums += a * b; }
 };
-
-constexpr int kTileRows = 6, kTileVectors = Columns<float>::kWidth / kLanes<float>;
-template <class T>
-constexpr Index kTileWidth = Columns<T>::kWidth;
-
-template <class T>
-RAILKERN_INLINE Vec<T> splat_bits(T word) {
-  return Vec<T>(splat(std::bit_cast<Unsigned<T>>(word)));
-}
-
-// How the right side of a product is laid out, beyond its rows.
-template <class T>
-struct Layout {
-  Index hop = kTileWidth<T>;  // from each tile to the next
-  Shifts shifts{};
-};
-
-// R rows of the output, over the C vectors that end with `last`.
-template <int R, int C, bool Paired, class T, class Position>
-RAILKERN_INLINE void combine_tile(Coefficients<T> a, Rows<T> b, const Layout<T>& layout,
-                                  Matrix<T> out, Position last, Into into) {
-  const Index hop = layout.hop;
-  const auto at = [=](int c)
-                      RAILKERN_LAMBDA { return Whole<T>{last.at - (C - 1 - c) * kLanes<T>}; };
-  Vec<T> sums[R * C];
-  RAILKERN_UNROLL
-  for (auto& sum : sums) sum = Vec<T>{};
-  for (Index shift = 0; shift < layout.shifts.count; ++shift) {
-    const T* const factors = a.data + shift * layout.shifts.of_a;
-    const Matrix<const T> rows = b.matrix.from(0, shift * layout.shifts.of_b);
-    _Pragma("GCC unroll 2") for (Index j = 0; j < b.count; ++j) {
-      // The longer side goes outermost, so that only the shorter one waits in registers.
-      RAILKERN_UNROLL
-      for (int i = 0; i < R * C; ++i) {
-        const int r = R < C ? i % R : i / C, c = R < C ? i / R : i % C;
-        const T factor = factors[r * a.row_stride + j * a.column_stride];
-        const T* row = rows[j] + c / kTileVectors * (hop - kTileWidth<T>);
-        const Vec<T> right = c + 1 < C ? at(c)(row) : last(row);
-        Vec<T>& sum = sums[r * C + c];
-        if constexpr (Paired) {
-          sum = add_bfloat16_products(sum, splat_bits(factor), right);
-        } else {
-          sum += factor * right;
-        }
-      }
-    }
-  }
-  RAILKERN_UNROLL
-  for (int i = 0; i < R * C; ++i) {
-    const auto write = [&](auto v) RAILKERN_LAMBDA {
-      v.set(out[i / C], into == Into::kAdd ? v(out[i / C]) + sums[i] : sums[i]);
-    };
-    i % C + 1 < C ? write(at(i % C)) : write(last);
-  }
-}
-
-// R rows of the output, from column `begin` to `end`.
-template <int R, bool Paired = false, class T>
-__attribute__((noinline)) void combine_strip(Coefficients<T> a, Rows<T> b, Matrix<T> out,
-                                             Index begin, Index end, Into into,
-                                             const Layout<T> layout = {}) {
-  constexpr Index lanes = kLanes<T>, width = kTileWidth<T>;
-  const Index hop = layout.hop;
-  b.matrix.data += begin / width * hop;
-  const auto whole_tiles = [&]<int Count>() RAILKERN_LAMBDA {
-    for (; begin + Count * width <= end; begin += Count * width, b.matrix.data += Count * hop) {
-      combine_tile<R, Count * kTileVectors, Paired>(a, b, layout, out.from(0, begin),
-                                                    Whole<T>{Count * width - lanes}, into);
-    }
-  };
-  // The multipliers need eight sums in flight.
-  if constexpr (R * kTileVectors < 8) whole_tiles.template operator()<2>();
-  whole_tiles.template operator()<1>();
-  each_row_tile<kTileVectors>(
-      0, ceil_div(end - begin, lanes), [&](Index, auto vectors) RAILKERN_LAMBDA {
-        const Tail<T> last{(vectors - 1) * lanes, int(end - begin - (vectors - 1) * lanes)};
-        combine_tile<R, vectors(), Paired>(a, b, layout, out.from(0, begin), last, into);
-      });
-}
 
 // For a small result of very many rows, which threads can share only in fixed segments.
 constexpr Index kSegment = 512;
@@ -308,44 +230,15 @@ void combine_paired_rows(Coefficients<float> a, Rows<float> b, Index length, Mat
   });
 }
 
-template <class T>
-void transpose_matrix(Rows<T> in, Index columns, Matrix<T> out) {
-  each_vector<T>(columns, [&](auto across) {
-    each_vector<T>(in.count, [&](auto down) {
-      transpose_square<T>(
-          down.count, across.count, [&](int i) { return across(in.matrix[down.at + i]); },
-          [&](int j, Vec<T> column) { down.set(out[across.at + j], column); });
-    });
-  });
-}
-
-template <class T>
-void mirror_upper(Matrix<T> square, Index size) {
-  each_vector<T>(size, [&](auto across) {
-    const auto mirror = [&](auto down, auto on_diagonal) {
-      transpose_square<T>(
-          down.count, across.count, [&](int i) { return across(square[down.at + i]); },
-          [&](int j, Vec<T> column) {
-            T* row = square[across.at + j];
-            down.set(row, on_diagonal ? (first_lanes<T>(j) ? column : down(row)) : column);
-          });
-    };
-    for (Index top = 0; top < across.at; top += kLanes<T>) mirror(Whole<T>{top}, std::false_type{});
-    mirror(across, std::true_type{});
-  });
-}
-
-#define RAILKERN_INSTANTIATE(T)                                                                 \
-  template class Columns<T>;                                                                    \
-  template void dot_columns(Rows<T>, const Columns<T>&, Matrix<T>, int, Into);                  \
-  template double cost_of_dot_columns<T>(Index);                                                \
-  template double cost_of_dot_rows<T>(Index, Index, Index);                                     \
-  template void dot_rows(Rows<T>, Rows<T>, Index, Matrix<T>, int, Pairs);                       \
-  template void combine_rows(Coefficients<T>, Rows<T>, Index, Matrix<T>, int, Into);            \
-  template void combine_few_rows(Coefficients<T>, Rows<T>, Index, Matrix<T>, Into);             \
-  template void combine_shifted_rows(Coefficients<T>, Rows<T>, Shifts, Index, Matrix<T>, Into); \
-  template void transpose_matrix(Rows<T>, Index, Matrix<T>);                                    \
-  template void mirror_upper(Matrix<T>, Index);
+#define RAILKERN_INSTANTIATE(T)                                                      \
+  template class Columns<T>;                                                         \
+  template void dot_columns(Rows<T>, const Columns<T>&, Matrix<T>, int, Into);       \
+  template double cost_of_dot_columns<T>(Index);                                     \
+  template double cost_of_dot_rows<T>(Index, Index, Index);                          \
+  template void dot_rows(Rows<T>, Rows<T>, Index, Matrix<T>, int, Pairs);            \
+  template void combine_rows(Coefficients<T>, Rows<T>, Index, Matrix<T>, int, Into); \
+  template void combine_few_rows(Coefficients<T>, Rows<T>, Index, Matrix<T>, Into);  \
+  template void combine_shifted_rows(Coefficients<T>, Rows<T>, Shifts, Index, Matrix<T>, Into);
 RAILKERN_INSTANTIATE(float)
 RAILKERN_INSTANTIATE(double)
 

@@ -37,7 +37,8 @@ template <class T>
 void dot_columns(Rows<T> a, const Columns<T>& b, Matrix<T> out, int threads,
                  Into into = Into::kReplace);
 
-// Times, in units of the multiply-adds alone. Transposing a value costs as much as this many.
+// What the two take, in units of their multiply-adds alone. On a Zen 3, transposing a value costs
+// as much as 7 of those.
 constexpr double kTransposingCost = 7;
 template <class T>
 double cost_of_dot_rows(Index rows, Index columns, Index length);
@@ -85,13 +86,5 @@ void combine_shifted_rows(Coefficients<T> a, Rows<T> b, Shifts shifts, Index len
 // combine_few_rows where each float holds a pair of bfloat16 values. See bfloat16.h.
 void combine_paired_rows(Coefficients<float> a, Rows<float> b, Index length, Matrix<float> out,
                          Into into);
-
-// out[j][i] = in[i][j]
-template <class T>
-void transpose_matrix(Rows<T> in, Index columns, Matrix<T> out);
-
-// Copies the upper triangle of a square onto the lower.
-template <class T>
-void mirror_upper(Matrix<T> square, Index size);
 
 }  // namespace railkern

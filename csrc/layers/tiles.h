@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/matmul.h"
+#include "core/transpose.h"
 #include "layers/winograd.h"
 
 namespace railkern {

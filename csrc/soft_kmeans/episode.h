@@ -1,6 +1,7 @@
 // Runs the paths of an episode in step, and averages their confidences.
 #pragma once
 
+#include "core/transpose.h"
 #include "soft_kmeans/path.h"
 
 namespace railkern {

@@ -2,6 +2,7 @@
 // few, their dot products stand in for the features, and a step never reads those again.
 #pragma once
 
+#include "core/transpose.h"
 #include "soft_kmeans/confidence.h"
 
 namespace railkern {

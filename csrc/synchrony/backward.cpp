@@ -1,4 +1,5 @@
 #include "core/matmul.h"
+#include "core/transpose.h"
 #include "synchrony/features.h"
 
 namespace railkern {
