@@ -34,20 +34,20 @@ RAILKERN_INLINE void combine_tile(Coefficients<T> a, Rows<T> b, const Layout<T>&
   for (Index shift = 0; shift < layout.shifts.count; ++shift) {
     const T* const factors = a.data + shift * layout.shifts.of_a;
     const Matrix<const T> rows = b.matrix.from(0, shift * layout.shifts.of_b);
-#pragma GCC unroll 2
     for (Index j = 0; j < b.count; ++j) {
+      Vec<T> right[C] = {};
       // The longer side goes outermost, so that only the shorter one waits in registers.
       RAILKERN_UNROLL
       for (int i = 0; i < R * C; ++i) {
         const int r = R < C ? i % R : i / C, c = R < C ? i / R : i % C;
-        const T factor = factors[r * a.row_stride + j * a.column_stride];
         const T* row = rows[j] + c / kTileVectors * (hop - kTileWidth<T>);
-        const Vec<T> right = c + 1 < C ? at(c)(row) : last(row);
+        if (r == 0) right[c] = c + 1 < C ? at(c)(row) : last(row);
+        const T factor = factors[r * a.row_stride + j * a.column_stride];
         Vec<T>& sum = sums[r * C + c];
         if constexpr (Paired) {
-          sum = add_bfloat16_products(sum, splat_bits(factor), right);
+          sum = add_bfloat16_products(sum, splat_bits(factor), right[c]);
         } else {
-          sum += factor * right;
+          sum += factor * right[c];
         }
       }
     }

@@ -79,7 +79,10 @@ class Convolver {
     const bool is_packed =
         cost_of_dot_columns<T>(rows) + kTransposingCost / depth + kTransposingCost / outputs <
         cost_of_dot_rows<T>(rows, outputs, depth);
-    parallel_ranges(outputs, threads_, [&](Index begin, Index end) {
+    // dot_rows picks its route by size, so it gets the same blocks of filters under any threads.
+    constexpr Index kBlock = 32;
+    parallel_ranges(ceil_div(outputs, kBlock), threads_, [&](Index first, Index last) {
+      const Index begin = first * kBlock, end = std::min(last * kBlock, outputs);
       const Grid<T> windows(rows, depth);
       Buffer<T> zeros(inputs);
       zeros.fill(0);
@@ -95,13 +98,17 @@ class Convolver {
           for (int tap = 0; tap < S.taps; ++tap) window[c * S.taps + tap] = at_tap[tap][c];
         }
       }
-      const Rows<T> filters{rows_of(weight).from(begin), end - begin};
-      if (!is_packed) return dot_rows<T>({windows, rows}, filters, depth, {y + begin, outputs}, 1);
-      Columns<T> packed(rows, depth);
-      packed.set({windows, rows});
-      const Grid<T> turned(filters.count, rows);
-      dot_columns<T>(filters, packed, turned, 1);
-      transpose_matrix<T>({turned, filters.count}, rows, {y + begin, outputs});
+      if (is_packed) {
+        Columns<T> packed(rows, depth);
+        packed.set({windows, rows});
+        const Grid<T> turned(end - begin, rows);
+        dot_columns<T>({rows_of(weight).from(begin), end - begin}, packed, turned, 1);
+        return transpose_matrix<T>({turned, end - begin}, rows, {y + begin, outputs});
+      }
+      for (Index o = begin; o < end; o += kBlock) {
+        dot_rows<T>({windows, rows}, {rows_of(weight).from(o), std::min(kBlock, end - o)}, depth,
+                    {y + o, outputs}, 1);
+      }
     });
   }
 
