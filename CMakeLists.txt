@@ -67,6 +67,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # Or it copies structs of vectors in halves, and each load of a whole one then stalls.
   list(APPEND flags_avx2 -mmove-max=256 -mstore-max=256)
   list(APPEND flags_avx512 -mmove-max=512 -mstore-max=512)
+  # GCC 12 warns about the deliberately undefined vectors inside its own intrinsics.
+  list(APPEND flags_avx512 -Wno-uninitialized -Wno-maybe-uninitialized)
 endif()
 set(sets baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

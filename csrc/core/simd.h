@@ -11,14 +11,7 @@
 #include "core/index.h"
 
 #if defined(__SSE2__)
-// GCC 12 warns about the deliberately undefined vectors inside its own intrinsics.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#if !defined(__clang__)
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
 #include <immintrin.h>
-#pragma GCC diagnostic pop
 #endif
 
 #define RAILKERN_INLINE inline __attribute__((always_inline))
