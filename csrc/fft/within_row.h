@@ -43,13 +43,13 @@ class WithinRow final : public RealFft<T> {
       for (Index t = 0; t < plan.span; ++t) samples[t] = load_first(signal + t * phases, phases);
     }
     plan.along.forward(samples, spectrum_);
-    with_phases([this](auto phases) { join(phases); });
+    with_phases([&](auto phases) { join(phases); });
   }
 
   void inverse(Index) override {
     const Plan& plan = *plan_;
     const int phases = plan.phases;
-    with_phases([this](auto phases) { split(phases); });
+    with_phases([&](auto phases) { split(phases); });
     V* const samples = lanes();
     plan.along.inverse(spectrum_, samples);
     if (phases < kWidth) {
