@@ -32,11 +32,8 @@ def convolve_and_pool(conv: nn.Conv1d, x: Tensor) -> Tensor:
     arguments = _convolution_arguments(conv, x)
     if arguments is None or conv.bias is None:
         return nn.functional.max_pool1d(conv(x), 2)
-    y = convolution(*arguments)
-    if not y.requires_grad and y.shape[1] > 1:  # then nothing needs to know which of a pair won
-        return (torch.maximum(y[:, :-1:2], y[:, 1::2]) + conv.bias).mT
     # max_pool2d keeps channels last, and leaves half as many values to add the bias to.
-    pooled = nn.functional.max_pool2d(y.mT.unsqueeze(2), (1, 2))
+    pooled = nn.functional.max_pool2d(convolution(*arguments).mT.unsqueeze(2), (1, 2))
     return pooled.squeeze(2) + conv.bias[:, None]
 
 

@@ -1,22 +1,9 @@
+from typing import Any
+
 from torch import Tensor
 
-from railkern.ops.batch_norm.reference import batch_norm
-from railkern.ops.convolution.reference import convolution
+from railkern.ops.training_unit.reference import training_unit
 
 
-def inference_unit(
-    x: Tensor,
-    weight: Tensor,
-    stride: int,
-    padding: int,
-    in_bfloat16: bool,
-    gain: Tensor,
-    bias: Tensor,
-    residual: Tensor | None,
-    mean: Tensor,
-    variance: Tensor,
-    eps: float,
-    relu: bool,
-) -> Tensor:
-    y = convolution(x, weight, stride, padding, in_bfloat16)
-    return batch_norm(y, gain, bias, residual, mean, variance, eps, relu, channels_last=True)[0]
+def inference_unit(*args: Any) -> Tensor:
+    return training_unit(*args)[0]
