@@ -1,24 +1,33 @@
+PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -q
 SOURCES := $(shell find csrc cmake -name '*.cpp' -o -name '*.h')
+BUILT_FROM := pyproject.toml CMakeLists.txt $(SOURCES)
 export RAILKERN_DATA ?= $(abspath $(wildcard ../shared/data))
 
 .PHONY: setup test test-rest demo lint format wheel docs figures test-package test-isas \
-	test-sanitized test-oldest-triton test-oldest-torch gpu bench
+	test-sanitized test-gpu-machine gpu bench
 
-setup: $(VENV)/.built
+setup: $(VENV)/.developing
 
 $(VENV)/.tools:
-	python3 -m venv $(VENV)
-	$(BIN)/pip install -q torch==2.13.0 scikit-build-core pybind11 cmake ninja build
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q scikit-build-core pybind11 cmake ninja build
 	touch $@
 
-$(VENV)/.built: $(VENV)/.tools pyproject.toml CMakeLists.txt $(SOURCES)
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pip install -q --no-build-isolation -e '.[dev]' \
-		--config-settings build-dir=build/release --config-settings cmake.define.RAILKERN_WERROR=ON
-	$(BIN)/pip install -q --no-deps easyfsl==1.5.0
+INSTALL := PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pip install -q --no-build-isolation \
+	--config-settings 'build-dir=build/{cache_tag}'
+
+# railkern and what it needs to run, which is all that the demo takes.
+$(VENV)/.installed: $(VENV)/.tools $(BUILT_FROM)
+	$(INSTALL) -e . --config-settings cmake.define.RAILKERN_WERROR=OFF
 	touch $@
+
+$(VENV)/.developing: $(VENV)/.tools $(BUILT_FROM)
+	$(INSTALL) -e '.[dev]' --config-settings cmake.define.RAILKERN_WERROR=ON
+	$(BIN)/pip install -q --no-deps easyfsl==1.5.0
+	touch $(VENV)/.installed $@
 
 test: setup
 	OMP_NUM_THREADS=1 $(PYTEST) -n auto --dist worksteal
@@ -29,7 +38,7 @@ test-rest: setup
 
 # All on simulated data. The model never sees the faults that it is scored on. The last query is a
 # fault that has no example.
-demo: setup
+demo: $(VENV)/.installed
 	$(BIN)/railkern groups hst --groups 4 --plot demo/map.png
 	$(BIN)/railkern train hst --out demo/hst.safetensors --force
 	$(BIN)/railkern evaluate demo/hst.safetensors hst --shots 5 --plot demo/confusion.png
@@ -45,7 +54,7 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(SOURCES)
 
-format: $(VENV)/.tools
+format: setup
 	$(BIN)/ruff check -q --fix-only
 	$(BIN)/ruff format -q
 	$(BIN)/clang-format -i $(SOURCES)
@@ -84,22 +93,28 @@ test-sanitized: setup
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0 $(BIN)/python tests/run_sanitized.py build/sanitized $(KERNEL_TESTS)
 
-# Compiles the kernels for an H100, and rehearses `gpu` in an interpreter that needs an older NumPy.
-OLDEST_TRITON := triton==3.6.0 'numpy<2.4'
-test-oldest-triton: setup
-	test -d build/oldest-triton || $(BIN)/pip install -q --no-deps --target build/oldest-triton $(OLDEST_TRITON)
-	PYTHONPATH=build/oldest-triton $(PYTEST) tests/gpu/test_triton_compiles.py --cases all -k 'sm_90 or float64'
-	PYTHONPATH=build/oldest-triton $(BIN)/python -m bench.gpu --rehearse --out build/rehearsal
+# The versions on the machine that `gpu` is for. Triton 3.6's interpreter needs an older NumPy.
+PYTHON_3_12 ?= python3.12
+GPU_MACHINE := build/gpu-machine
+$(GPU_MACHINE)/.installed:
+	$(PYTHON_3_12) -m venv $(GPU_MACHINE)
+	$(GPU_MACHINE)/bin/pip install -q torch==2.11.0 triton==3.6.0 'numpy<2.4' pytest-benchmark \
+		scipy safetensors tqdm scikit-build-core pybind11
+	touch $@
 
-# The rehearsal under torch 2.11 too. Not in CI: its wheel brings gigabytes of CUDA libraries.
-test-oldest-torch: setup
-	test -d build/oldest-torch || $(BIN)/pip install -q --target build/oldest-torch torch==2.11.0 $(OLDEST_TRITON)
-	PYTHONPATH=build/oldest-torch $(BIN)/python -m bench.gpu --rehearse --out build/rehearsal
+# With those, compiles the kernels for an H100, launches them and rehearses `gpu`.
+test-gpu-machine: $(GPU_MACHINE)/.installed
+	$(GPU_MACHINE)/bin/python -m pytest -q --cases all tests/gpu/test_triton_compiles.py \
+		tests/gpu/test_launches.py -k 'sm_90 or float64 or driver'
+	$(GPU_MACHINE)/bin/python -m bench.gpu --rehearse --out build/rehearsal
 
 # With the current Python and no network. docs/gpu.md describes the stages.
 RESULTS ?= build/gpu
 gpu:
 	python3 -m bench.gpu --out $(RESULTS) $(STAGES)
 
+# Numba holds NumPy back a release, so the two stay out of the tests' environment.
+WITH_NUMBA := build/numba
 bench: setup
-	$(PYTEST) bench
+	test -d $(WITH_NUMBA) || $(BIN)/pip install -q --target $(WITH_NUMBA) numba
+	PYTHONPATH=$(WITH_NUMBA) $(PYTEST) bench

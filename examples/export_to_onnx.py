@@ -1,4 +1,7 @@
-"""Train briefly on simulated faults, export the model, and run it in onnxruntime."""
+"""Train briefly on simulated faults, export the model, and run it in onnxruntime.
+
+onnxruntime has no build for Python 3.15 yet, so run this under 3.14.
+"""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from railkern import storage
+from railkern import extras, storage
 from railkern.diagnosis import Diagnoser
 from railkern.diagnosis.graph import OUTPUTS, Graph
 from railkern.models.trained import Features, as_model
@@ -47,7 +47,7 @@ def to_onnx(model: Any, path: str | os.PathLike[str]) -> None:
             to_program(model), input_names=inputs, output_names=outputs, verbose=False
         )
     except ModuleNotFoundError as error:
-        raise ValueError(f"ONNX needs {error.name}: install railkern's extra [onnx]") from error
+        raise ValueError(f"ONNX {extras.needs(error, 'onnx')}") from error
     assert graph is not None
     about = {"channels": model.channels, "fs": model.fs, "window": model.window}
     if isinstance(model, Diagnoser) or model.is_classifier:

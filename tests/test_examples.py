@@ -18,5 +18,7 @@ EXPECTED = {
     "path", sorted(Path(__file__).parents[1].glob("examples/*.py")), ids=lambda path: path.stem
 )
 def test_example(path, capsys):
+    if path.stem == "export_to_onnx":
+        pytest.importorskip("onnxruntime", reason="it has no build for Python 3.15 yet")
     runpy.run_path(path, run_name="__main__")
     assert EXPECTED[path.stem] in capsys.readouterr().out

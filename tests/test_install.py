@@ -28,13 +28,13 @@ print("nearest", diagnoser.diagnose(x[1]).nearest)
 """
 
 
-def install(target, compiler):
+def install(target, **environment):
     """With this environment's build tools and dependencies, so that nothing is downloaded."""
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
     options = ["--no-build-isolation", "--no-deps", "--no-compile", "--target", target]
     return subprocess.run(
         [sys.executable, "-m", "pip", "install", *options, ROOT],
-        env=os.environ | {"CXX": str(compiler), "PATH": path},
+        env=os.environ | {"PATH": path} | environment,
         capture_output=True,
         text=True,
     )
@@ -42,9 +42,17 @@ def install(target, compiler):
 
 @pytest.mark.slow
 @pytest.mark.exhaustive
-def test_without_a_compiler_it_installs_warns_once_and_works(tmp_path):
+@pytest.mark.parametrize(
+    "environment",
+    [
+        {"CXX": "/no-such-compiler"},
+        {"RAILKERN_NO_KERNELS": "1", "PATH": "", "CMAKE_EXECUTABLE": "/no-such-cmake"},
+    ],
+    ids=["no compiler", "no tool at all, as on Windows"],
+)
+def test_without_a_compiler_it_installs_warns_once_and_works(tmp_path, environment):
     site = tmp_path / "site"
-    done = install(site, tmp_path / "no-such-compiler")
+    done = install(site, **environment)
     assert done.returncode == 0, done.stderr
     assert not list(site.rglob("*.so"))
 
@@ -78,7 +86,7 @@ def test_a_supported_compiler_that_fails_is_an_error(tmp_path):
         '#!/bin/sh\ncase "$*" in *csrc/*) echo "out of order" >&2; exit 1;; esac\nexec c++ "$@"\n'
     )
     compiler.chmod(0o755)
-    done = install(tmp_path / "site", compiler)
+    done = install(tmp_path / "site", CXX=str(compiler))
     assert done.returncode != 0
     assert "out of order" in done.stdout + done.stderr
 
@@ -97,3 +105,17 @@ def test_info_counts_the_threads_that_the_kernels_use(has_threads, ending, monke
     monkeypatch.setattr(torch, "get_num_threads", lambda: 4)
     main(["info"])
     assert f"cpu: C++ kernels, avx2 (built: baseline, avx2), {ending}\n" in capsys.readouterr().out
+
+
+def test_windows_skips_cmake(monkeypatch):
+    from scikit_build_core.settings.skbuild_read_settings import SettingsReader
+
+    def uses_cmake(platform):
+        monkeypatch.setattr(sys, "platform", platform)
+        return SettingsReader.from_file(ROOT / "pyproject.toml").settings.wheel.cmake
+
+    assert [uses_cmake(platform) for platform in ("win32", "darwin", "linux")] == [
+        False,
+        True,
+        True,
+    ]

@@ -33,6 +33,7 @@ class Task(NamedTuple):
 TASKS = [Task(), Task(episodes=1000), Task(features=64), Task(episodes=200, features=64)]
 TASKS += [Task(shots=1, queries=75, features=16000), Task(queries=5000), Task(queries=500)]
 TASKS += [Task(queries=5000, features=64), Task(16, 20, 1, 300, 640), Task(64, 10, 5, 100, 1600, 3)]
+TASKS += [Task(ways=3, queries=15_000, features=200)]
 
 
 def may_win(contender, task):

@@ -47,13 +47,16 @@ class EpisodeGradient : public Episode<T, PathGradient<T>> {
     by_class.fill(0);
   }
 
-  // Here d_mean_ is the gradient of the log of the mean confidence.
+  // Here d_mean_ is the gradient of the log of the mean confidence. A path's share of that mean
+  // comes from the paths alone: a large logarithm of the mean has rounded away their number.
   void seed_from_outputs(PathGradient<T>& path, const T* d_own) const {
     load_by_class(d_own, path.d_log_probs);
     for (Index k = 0; k < K; ++k) {
       each_vector<T>(M, [&](auto v) {
-        const V share = exp(v(path.log_probs(0)[k]) - v(this->log_probs(0)[k])) * this->per_path_;
-        v.add(path.d_log_probs[k], share * v(d_mean_[k]));
+        const V own = v(path.log_probs(0)[k]);
+        V odds{};
+        for (const auto& other : paths_) odds += exp(v(other->log_probs(0)[k]) - own);
+        v.add(path.d_log_probs[k], v(d_mean_[k]) / odds);
       });
     }
   }

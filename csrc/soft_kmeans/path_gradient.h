@@ -187,9 +187,10 @@ class PathGradient : public Path<T> {
     const Matrix<const T> pull = classes_.scaled ? this->sheets_[0].scaled_masses : all_masses_;
     const Index block = std::max<Index>(stacked_ < 64 ? 6 : 48, 4096 / D / 6 * 6);
     threads = threads_for((2.0 * stacked_ + 8) * M * D, threads);
-    parallel_ranges(M, threads, [&](Index begin, Index end) {
-      for (Index top = begin; top < end; top += block) {
-        const Index rows = std::min(block, end - top);
+    // Threads take whole blocks, since a product picks its route by its size.
+    parallel_ranges(ceil_div(M, block), threads, [&](Index begin, Index end) {
+      for (Index top = begin * block; top < std::min(end * block, M); top += block) {
+        const Index rows = std::min(block, M - top);
         combine_rows<T>(transposed(d_dots_.from(0, top), rows), {points_, stacked_}, D,
                         out.from(top), 1);
         if (task_.steps > 0) {  // in the first, no query pulls

@@ -33,12 +33,12 @@ class Route {
         features_(std::reduce(task.features.begin(), task.features.end())) {
     by_gram = !for_gradient && gram_pays(task.steps, task.features.size());
     if (!by_gram && !for_gradient) cut_into_blocks();
-    const bool is_small = double(queries_) * features_ * sizeof(T) <= kLastCache;
-    keeps_queries = blocks() == 1 || (task.steps > 0 && (is_small || task.hidden > 0));
+    const double bytes = double(queries_) * features_ * sizeof(T);
+    keeps_queries = blocks() == 1 || (task.steps > 0 && (bytes <= kLastCache || task.hidden > 0));
     // A product along short rows mostly sums lanes, and one with many classes transposes anyway.
     const bool wants_columns =
         features_ <= 24 * kLanes<T> * std::ssize(task.features) || classes_ >= 24;
-    keeps_columns = !by_gram && is_small && task.steps > 1 && wants_columns;
+    keeps_columns = !by_gram && 2 * bytes <= kLastCache && task.steps > 1 && wants_columns;
   }
 
   Index blocks() const { return segments * blocks_in_segment; }

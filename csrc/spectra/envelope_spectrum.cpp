@@ -10,6 +10,8 @@ namespace {
 // Shared with railkern/ops/envelope_spectrum/reference.py.
 constexpr Index kSamplesPerLine = 16, kReach = 30;
 constexpr double kNoiseHeight = 0.29, kTiny = 1e-20;
+// Noise gives lines of about 0.23 at any length, and float32 rounds them all by about 1e-7.
+constexpr double kFaintestLog = -4.5;
 
 template <class T>
 class EnvelopeLines {
@@ -23,20 +25,47 @@ class EnvelopeLines {
         lines_(in.length / kSamplesPerLine),
         taper_(cached_plan<Tapers<T>>(in.length, Index{1})),
         fft_(RealFft<T>::make(job(in))),
+        wide_fft_(RealFft<double>::make(job(in))),
         kept_(fft_->batch, in.length),
         phases_(2 * fft_->batch, fft_->bins),
         running_(lines_ + 1) {}
 
   // Each line's height over its surroundings, for each row.
   void measure(Index first, Index rows, Matrix<T> heights) {
-    Batch<T> batch{{in_.x + first * in_.length, in_.length}, rows, in_.length};
-    fft_->forward(batch.centre());
+    for (Index r = 0; r < rows; r += wide_fft_->batch) {
+      transform(first, r, std::min(wide_fft_->batch, rows - r));
+    }
     flat_envelopes(rows);
     fft_->forward({fft_->signal, rows, in_.length});
-    for (Index r = 0; r < rows; ++r) rise_over_surroundings(fft_->re[r], fft_->im[r], heights[r]);
+    for (Index r = 0; r < rows; ++r) {
+      const T faintest = rise_over_surroundings(fft_->re[r], fft_->im[r], heights[r]);
+      if (sizeof(T) < sizeof(double) && faintest < kFaintestLog) redo_wide(first + r, heights[r]);
+    }
   }
 
  private:
+  // Every bin's phase will count alike, however far the bin lies below the highest. So this one
+  // transform is in float64, and each bin is then rounded to its own size.
+  void transform(Index first, Index row, Index rows) {
+    RealFft<double>& wide = *wide_fft_;
+    for (Index r = 0; r < rows; ++r) {
+      std::copy_n(in_.x + (first + row + r) * in_.length, in_.length, wide.signal[r]);
+    }
+    wide.forward(Batch<double>{wide.signal, rows, in_.length}.centre());
+    for (Index r = 0; r < rows; ++r) {
+      std::copy_n(wide.re[r], wide.bins, fft_->re[row + r]);
+      std::copy_n(wide.im[r], wide.bins, fft_->im[row + r]);
+    }
+  }
+
+  // A lone click or a ramp leaves an envelope so smooth that its lines drown in rounding.
+  void redo_wide(Index row, T* heights) const {
+    const Grid<double> x(1, in_.length), found(1, lines_);
+    std::copy_n(in_.x + row * in_.length, in_.length, x[0]);
+    EnvelopeLines<double>({.x = x[0], .rows = 1, .length = in_.length}).measure(0, 1, found);
+    std::copy_n(found[0], lines_, heights);
+  }
+
   // From spectra to the tapered envelopes of the signals that have their phases alone.
   void flat_envelopes(Index rows) {
     RealFft<T>& fft = *fft_;
@@ -77,23 +106,29 @@ class EnvelopeLines {
     }
   }
 
-  void rise_over_surroundings(const T* re, const T* im, T* heights) {
+  // Returns the lowest of those surroundings.
+  T rise_over_surroundings(const T* re, const T* im, T* heights) {
     each_vector<T>(lines_, [=](auto v) {
       const V amplitude = sqrt(v(re + 1) * v(re + 1) + v(im + 1) * v(im + 1));
       store(heights + v.at, log(amplitude + T(kTiny)) + 0 * amplitude);  // the product keeps a NaN
     });
     double total = running_[0] = 0;
     for (Index k = 0; k < lines_; ++k) running_[k + 1] = total += heights[k];
+    T faintest = 0;
     for (Index k = 0; k < lines_; ++k) {
       const Index low = std::max<Index>(k - kReach, 0), high = std::min(k + kReach + 1, lines_);
-      heights[k] -= T(running_[high] - running_[low]) / T(high - low) + T(kNoiseHeight);
+      const T around = T(running_[high] - running_[low]) / T(high - low);
+      heights[k] -= around + T(kNoiseHeight);
+      faintest = std::min(faintest, around);
     }
+    return faintest;
   }
 
   const Signals<T> in_;
   const Index lines_;
   const std::shared_ptr<const Tapers<T>> taper_;
   const std::unique_ptr<RealFft<T>> fft_;
+  const std::unique_ptr<RealFft<double>> wide_fft_;
   const Grid<T> kept_, phases_;
   const Buffer<double> running_;
 };

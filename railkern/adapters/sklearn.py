@@ -5,7 +5,12 @@ from typing import Any, Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -15,7 +20,12 @@ from railkern.diagnosis.judging import Part
 from railkern.progress import progress_bar
 
 
-class VibrationClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class VibrationClassifier(
+    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    ClassifierMixin,  # type: ignore[misc]
+    TransformerMixin,  # type: ignore[misc]
+    BaseEstimator,  # type: ignore[misc]
+):
     """A :class:`Diagnoser` whose examples are the windows ``(n, channels, time)`` that it fits.
 
     ``predict`` always names a class, as scikit-learn expects. For unknown faults and the evidence,
@@ -40,11 +50,14 @@ class VibrationClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # 
         self.diagnoser_ = Diagnoser.from_examples(
             windows, self.model, labels=y, window=self.window, fs=self.fs
         )
+        self._n_features_out = self._features(windows[:1]).shape[1]
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """``(n, classes)``, in the order of ``classes_``."""
-        found = torch.cat([part.found.probabilities for part in self._parts(X)]).double()
+        found = torch.cat(
+            [part.found.probabilities for part in self._parts(self._validated(X))]
+        ).double()
         order = [self.diagnoser_.classes.index(str(label)) for label in self.classes_.tolist()]
         return (found / found.sum(1, keepdim=True))[:, order].numpy()
 
@@ -55,14 +68,19 @@ class VibrationClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # 
 
     def transform(self, X: Any) -> NDArray[np.float64]:
         """``(n, D)``: the views of each window, side by side."""
-        parts = self._parts(X)
+        return self._features(self._validated(X))
+
+    def _validated(self, X: Any) -> NDArray[Any]:
+        check_is_fitted(self)
+        return validate_data(self, X, allow_nd=True, reset=False)
+
+    def _features(self, windows: NDArray[Any]) -> NDArray[np.float64]:
+        parts = self._parts(windows)
         matcher = self.diagnoser_.judge.matcher(parts[0].summary)
         return torch.cat([matcher.features(part.summary) for part in parts]).double().numpy()
 
     @torch.no_grad()
-    def _parts(self, X: Any) -> list[Part]:
-        check_is_fitted(self)
-        windows = validate_data(self, X, allow_nd=True, reset=False)
+    def _parts(self, windows: NDArray[Any]) -> list[Part]:
         instruments, parts = self.diagnoser_.instruments, []
         recordings = recordings_of_windows(windows, instruments.sensors, {"fs": self.fs})
         for recording in progress_bar(recordings, "diagnosing", "window"):

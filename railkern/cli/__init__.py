@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 import railkern
+from railkern.data.names import printable
 
 # Only the chosen command's module is imported, so that this help needs no torch.
 COMMANDS = {
@@ -23,27 +24,30 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = sys.argv[1:] if argv is None else argv
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        return _run(words)
+    except (ValueError, OSError, FloatingPointError, MemoryError) as error:
+        for line in str(error).split("\n"):
+            print(printable(f"railkern {words[0]}: {line}"), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print(f"railkern {words[0]}: interrupted", file=sys.stderr)
+        return 130
+
+
+def _run(words: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="railkern", description=railkern.__doc__)
     parser.add_argument("--version", action="version", version=railkern.__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary)
-        if list(words[:1]) == [name]:
+        if words[:1] == [name]:
             module = import_module(f"railkern.cli.{name}")
             command.description = module.__doc__
             module.add_arguments(command)
     args = parser.parse_args(words)
     from railkern.cli.output import showing_messages
-    from railkern.data.names import printable
 
-    try:
-        with showing_messages():
-            return module.run(args) or 0
-    except (ValueError, OSError, FloatingPointError, MemoryError) as error:
-        for line in str(error).split("\n"):
-            print(printable(f"railkern {args.command}: {line}"), file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print(f"railkern {args.command}: interrupted", file=sys.stderr)
-        return 130
+    with showing_messages():
+        return module.run(args) or 0

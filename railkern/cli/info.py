@@ -8,7 +8,9 @@ import torch
 import railkern
 from railkern.data.names import counted
 from railkern.ops import native
-from railkern.ops.backends import HAS_TRITON, backend_for
+from railkern.ops.backends import DEFAULT, HAS_TRITON, backend_for
+from railkern.ops.guard import Guard
+from railkern.progress import progress_bar
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,16 +21,27 @@ def run(args: argparse.Namespace) -> None:
     # Its distribution has several names, such as pytorch-triton, so the module is asked.
     triton = f"triton {import_module('triton').__version__}" if HAS_TRITON else "no triton"
     print(f"railkern {railkern.__version__}, torch {torch.__version__}, {triton}")
-    print(f"cpu: {_cpu()}")
+    if DEFAULT != "auto":
+        print(f"RAILKERN_BACKEND is {DEFAULT}")
     accelerator = torch.accelerator.current_accelerator(check_available=True)
+    print(f"cpu: {_cpu() if DEFAULT == 'auto' else _on(torch.device('cpu'))}")
     if accelerator is None:
         print("no GPU or other accelerator")
         return
     for index in range(torch.accelerator.device_count()):
         device = torch.device(accelerator.type, index)
         name = f" ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else ""
-        fused = backend_for(device) == "triton"
-        print(f"{device}{name}: {'Triton kernels' if fused else 'reference (plain PyTorch)'}")
+        print(f"{device}{name}: {_on(device)}")
+
+
+def _on(device: torch.device) -> str:
+    if backend_for(device) != "triton":
+        return "reference (plain PyTorch)"
+    lines = ["Triton kernels, each op compared with its reference on a small input"]
+    for name, guard in progress_bar(sorted(Guard.by_name.items()), "trying the kernels", "op"):
+        failure = guard.examine(device)
+        lines.append(f"  {name}: {f'takes the reference: {failure}' if failure else 'agrees'}")
+    return "\n".join(lines)
 
 
 def _cpu() -> str:

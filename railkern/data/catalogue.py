@@ -131,7 +131,8 @@ def _read_manifest(path: Path) -> list[Entry]:
 
     with path.open("rb") as stream:
         try:
-            text = decoded(stream).read()
+            with decoded(stream) as lines:
+                text = lines.read()
         except ValueError as error:
             raise ValueError(f"{path} is not a manifest: {error}") from None
     first_line = text.partition("\n")[0]

@@ -91,7 +91,7 @@ def _dropouts(row: NDArray[Any], good: NDArray[Any], fs: float | None) -> Iterat
     """Runs of one value, far longer than the channel's other repeats and not at its limits."""
     runs = runs_of(row[1:] == row[:-1])
     lengths, held = runs[:, 1] - runs[:, 0] + 1, row[runs[:, 0]]
-    usual = (len(row) - lengths.max(initial=1) + 1) / max(len(row) - (lengths - 1).sum(), 1)
+    usual = (len(row) - lengths.max(initial=1) + 1) / max(len(row) - int((lengths - 1).sum()), 1)
     is_inside = ((held > good.min()) & (held < good.max())) | (held == 0)
     if len(frozen := runs[(lengths >= SHORTEST_DROPOUT * usual) & is_inside]):
         first, last = frozen[0]

@@ -1,24 +1,27 @@
 """Which implementation runs: C++ kernels, Triton kernels or plain PyTorch."""
 
+import os
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from importlib.util import find_spec
 from typing import Literal
 
 import torch
-from torch.jit import is_tracing  # type: ignore[attr-defined]
 
-from railkern.ops.internals import is_exporting
+from railkern.checks import check_choice
+from railkern.ops.internals import is_exporting, is_tracing
 from railkern.ops.native import IS_BUILT, WHY_NOT_BUILT
 
 HAS_TRITON = find_spec("triton") is not None
+NAMES = ("auto", "reference", "triton")
+DEFAULT = check_choice("RAILKERN_BACKEND", os.environ.get("RAILKERN_BACKEND") or "auto", NAMES)
 
 
 class _State(threading.local):
-    name = "auto"
+    name = DEFAULT
 
 
 _state = _State()
@@ -28,17 +31,22 @@ _state = _State()
 def backend(name: Literal["auto", "reference", "triton"]) -> Iterator[None]:
     """Choose what runs railkern's ops and layers in this thread, within a ``with`` block.
 
+    The environment variable ``RAILKERN_BACKEND`` makes the same choice for a whole process.
+
     Args:
         name: ``"auto"``, the default, takes a fused kernel where the device has one.
             ``"reference"`` takes plain PyTorch everywhere. ``"triton"`` sends CPU tensors to the
             Triton kernels too, for debugging them under ``TRITON_INTERPRET=1``.
     """
-    if name not in ("auto", "reference", "triton"):
+    if name not in NAMES:
         raise ValueError(f"backend must be 'auto', 'reference' or 'triton', got {name!r}")
-    previous = _state.name
-    _state.name = name
+    # A GPU's backward runs on another thread, where a checkpoint would not see this choice.
+    is_eager = not torch.compiler.is_compiling()
+    on_this_thread = torch.autograd.set_multithreading_enabled(False) if is_eager else nullcontext()
+    previous, _state.name = _state.name, name
     try:
-        yield
+        with on_this_thread:
+            yield
     finally:
         _state.name = previous
 

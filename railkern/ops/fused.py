@@ -1,8 +1,7 @@
 """Turns a reference and its kernels into a differentiable, compilable torch op."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial
-from importlib import import_module
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -11,6 +10,8 @@ from torch import Tensor
 from railkern.ops import internals, settings
 from railkern.ops.arguments import is_autocasting
 from railkern.ops.backends import backend_for
+from railkern.ops.guard import Guard
+from railkern.ops.operands import SLOT, allocate_grads, reference_grads, replace_tensors, tensors_in
 
 _library = torch.library.Library("railkern", "DEF")
 _PLAIN_TYPES = {Tensor, torch.nn.Parameter}
@@ -47,7 +48,7 @@ class FusedOp:
         returns: ``"Tensor"`` or ``"Tensor[]"``.
         reference: The op in plain PyTorch.
         allocate: Makes the empty, contiguous result from the op's arguments.
-        cpu: The C++ kernels. The Triton ones are ``railkern.ops.<name>.triton``, imported on use.
+        cpu: The C++ kernels. The Triton ones are ``railkern.ops.<name>.triton``: see ``Guard``.
         has_triton: Without those, every other device takes the reference.
         floats_vary: Whether a program may change the op's floats from call to call. Compiled code
             then takes ``<name>_varying`` once it has seen them change.
@@ -69,7 +70,8 @@ class FusedOp:
         self._allocate = allocate
         self._name = name
         self._cpu = cpu
-        self._has_triton = has_triton
+        guard = Guard(name, self._run_reference, allocate) if has_triton else None
+        self._triton = guard and Kernels(guard.forward, guard.backward)
         self._returns = returns
         self._op = self._register(name, arguments, ())
         self._varying: tuple[int, ...] = ()
@@ -81,9 +83,9 @@ class FusedOp:
             )
 
     def __call__(self, *args: Any) -> Any:
-        tensors = _tensors(args)
+        tensors = tensors_in(args)
         chosen = backend_for(tensors[0].device)
-        if chosen == "reference" or (chosen == "triton" and not self._has_triton):
+        if chosen == "reference" or (chosen == "triton" and not self._triton):
             return self._run_reference(args)
         if torch.compiler.is_compiling():
             return self._call_in_graph(args, tensors)
@@ -117,7 +119,7 @@ class FusedOp:
             return self._run_reference(settings.to_floats(args, floats))
 
         def autograd_rule(*args: Any) -> Any:
-            tensors = _tensors(args)
+            tensors = tensors_in(args)
             if internals.is_transformed(tensors):
                 return reference(args)
             if not needs_gradient(tensors):
@@ -133,7 +135,7 @@ class FusedOp:
         backward_op = self._cpu.backward and _define(
             f"{name}_backward(Tensor?[] grads, {arguments}) -> Tensor[]",
             backward,
-            lambda grads, *args: _allocate_grads(args),
+            lambda grads, *args: allocate_grads(args),
         )
         torch.library.impl(f"railkern::{name}", "Autograd", autograd_rule, lib=_library)
         return op
@@ -141,12 +143,12 @@ class FusedOp:
     def _kernels(self, chosen: str | None, args: Sequence[Any]) -> Kernels:
         """With none chosen, the call has come through the dispatcher."""
         if chosen is None:
-            device = _tensors(args)[0].device
+            device = tensors_in(args)[0].device
             chosen = backend_for(device) if device.type == "cpu" else "triton"
-        return _triton_kernels(self._name) if chosen == "triton" else self._cpu
+        return self._triton if self._triton and chosen == "triton" else self._cpu
 
     def _run_reference(self, args: Sequence[Any]) -> Any:
-        first = _tensors(args)[0]
+        first = tensors_in(args)[0]
         if not is_autocasting(first):
             return self._reference(*args)
         with torch.autocast(first.device.type, enabled=False):
@@ -164,7 +166,7 @@ class FusedOp:
         assert kernels.backward is not None
         # Below the dispatcher, requires_grad no longer tells what is wanted.
         skips = kernels.may_skip_first and chosen is not None and not args[0].requires_grad
-        input_grads: list[Any] = [None] * skips + _allocate_grads(args[skips:])
+        input_grads: list[Any] = [None] * skips + allocate_grads(args[skips:])
         kernels.backward(input_grads, grads, *args)
         return input_grads
 
@@ -188,8 +190,8 @@ class _Node(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, call: tuple[Any, ...], *tensors: Tensor) -> tuple[Tensor, ...]:
         forward, ctx.kernel, ctx.reference, args, keeps_last = call
-        ctx.template = _replace_tensors(args, [_SLOT] * len(tensors))
-        outputs, ctx.inputs = tuple(_tensors([forward(*args)])), len(tensors)
+        ctx.template = replace_tensors(args, [SLOT] * len(tensors))
+        outputs, ctx.inputs = tuple(tensors_in([forward(*args)])), len(tensors)
         ctx.save_for_backward(*tensors, *(outputs[-1:] if keeps_last else ()))
         ctx.set_materialize_grads(False)
         return outputs
@@ -206,50 +208,9 @@ class _Node(torch.autograd.Function):
             or internals.is_transformed(given)
             or any(map(internals.is_batched_gradient, given))
         ):
-            return None, *_reference_grads(ctx.reference, ctx.template, tensors, grads)
-        found = iter(ctx.kernel(grads + kept, *_replace_tensors(ctx.template, tensors)))
+            return None, *reference_grads(ctx.reference, ctx.template, tensors, grads)
+        found = iter(ctx.kernel(grads + kept, *replace_tensors(ctx.template, tensors)))
         return None, *[next(found) if t.is_floating_point() else None for t in tensors]
-
-
-def _reference_grads(
-    reference: Callable[..., Any],
-    template: Sequence[Any],
-    tensors: Sequence[Tensor],
-    grads: Sequence[Tensor | None],
-) -> list[Tensor | None]:
-    """Gradients that can be batched, and differentiated again."""
-
-    def used_outputs(varied: dict[int, Tensor]) -> list[Tensor]:
-        inputs = [varied.get(index, tensor) for index, tensor in enumerate(tensors)]
-        outputs = _tensors([reference(_replace_tensors(template, inputs))])
-        return [out for out, grad in zip(outputs, grads, strict=True) if grad is not None]
-
-    varied = {index: tensor for index, tensor in enumerate(tensors) if tensor.requires_grad}
-    given = [grad for grad in grads if grad is not None]
-    if internals.is_transformed(given):
-        (found,) = torch.func.vjp(used_outputs, varied)[1](given)
-    else:
-        # torch.func would refuse to run under the hooks of checkpointing or of save_on_cpu.
-        with torch.enable_grad():
-            # A tensor that is two inputs needs two names, to get each gradient once.
-            varied = {index: tensor.view_as(tensor) for index, tensor in varied.items()}
-            outputs = used_outputs(varied)
-        live = [index for index, output in enumerate(outputs) if output.requires_grad]
-        gradients = torch.autograd.grad(
-            [outputs[index] for index in live],
-            list(varied.values()),
-            [given[index] for index in live],
-            create_graph=torch.is_grad_enabled(),
-            allow_unused=True,
-        )
-        found = dict(zip(varied, gradients, strict=True))
-    return [found.get(index) for index in range(len(tensors))]
-
-
-@cache
-def _triton_kernels(name: str) -> Kernels:
-    module = import_module(f"railkern.ops.{name}.triton")
-    return Kernels(module.forward, module.backward)
 
 
 def _define(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any]) -> Any:
@@ -266,38 +227,3 @@ def _call_within(context: Callable[[], Any], op: Callable[..., Any], *args: Any)
 
 def needs_gradient(tensors: list[Tensor]) -> bool:
     return torch.is_grad_enabled() and internals.any_requires_grad(tensors)
-
-
-def _allocate_grads(args: Sequence[Any]) -> list[Tensor]:
-    return [
-        torch.empty_like(tensor, memory_format=torch.contiguous_format)
-        for tensor in _tensors(args)
-        if tensor.is_floating_point()
-    ]
-
-
-# Arguments are tensors, lists of tensors or constants; torch's pytrees take ten times as long.
-_SLOT = object()
-_CONSTANT_TYPES = {int, float, bool, type(None)}  # for which isinstance is slow to say no
-
-
-def _tensors(args: Sequence[Any]) -> list[Tensor]:
-    tensors = []
-    for arg in args:
-        kind = type(arg)
-        if kind is list:
-            tensors += arg
-        elif kind not in _CONSTANT_TYPES and isinstance(arg, Tensor):
-            tensors.append(arg)
-    return tensors
-
-
-def _replace_tensors(args: Sequence[Any], replacements: Iterable[Any]) -> list[Any]:
-    supply = iter(replacements)
-    replaced = []
-    for arg in args:
-        if type(arg) is list:
-            replaced.append([next(supply) for _ in arg])
-        else:
-            replaced.append(next(supply) if arg is _SLOT or isinstance(arg, Tensor) else arg)
-    return replaced

@@ -29,6 +29,7 @@ _count_dispatch_modes = _find("_C._len_torch_dispatch_stack")
 _foreach_copy = _find("_foreach_copy_")
 _is_legacy_batched = _find("_C._functorch.is_legacy_batchedtensor")
 _is_profiling = _find("_C._autograd._profiler_enabled")
+_is_tracing = _find("jit.is_tracing")
 
 # These change as a program runs, so they are read where they are used.
 _HAS_DUAL_LEVEL = hasattr(forward_ad, "_current_level")
@@ -52,7 +53,14 @@ def any_requires_grad(tensors: Sequence[Tensor]) -> bool:
 
 def is_exporting() -> bool:
     # Under torch 2.11, the public function also answers True within torch.compile.
-    return torch.compiler._is_exporting_flag if _HAS_EXPORT_FLAG else torch.compiler.is_exporting()
+    if _HAS_EXPORT_FLAG:
+        return torch.compiler._is_exporting_flag  # type: ignore[attr-defined]
+    return torch.compiler.is_exporting()
+
+
+def is_tracing() -> bool:
+    """``torch.jit.trace`` is gone from torch 2.16, and this question may follow it."""
+    return _is_tracing is not None and _is_tracing()
 
 
 def may_be_watched() -> bool:

@@ -20,7 +20,8 @@ IS_BUILT = INSTRUCTION_SET is not None
 
 WHY_NOT_BUILT = (
     f"railkern's CPU kernels were built for {BUILT_SETS[0]}, which torch does not use here. "
-    "Install it again on this machine, or from a portable wheel."
+    "Build them again on this machine, with `pip install --force-reinstall --no-deps "
+    "--no-cache-dir` and railkern's source, or install a portable wheel."
     if BUILT_SETS
     else "railkern was installed without its CPU kernels, which need GCC 12+ or Clang 16+ on "
     "Linux or macOS."

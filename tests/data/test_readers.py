@@ -1,8 +1,9 @@
 import datetime
 import io
 import json
+import sys
+from types import SimpleNamespace
 
-import h5py
 import nptdms
 import numpy as np
 import openpyxl
@@ -49,20 +50,25 @@ def test_named_variables(tmp_path):
     check(tmp_path / "x.mat")
 
 
-def write_mat73(path, fill):
+@pytest.fixture
+def h5py():
+    return pytest.importorskip("h5py", reason="h5py has no build for Python 3.15 yet")
+
+
+def write_mat73(h5py, path, fill):
     with h5py.File(path, "w", userblock_size=512) as file:
         fill(file)
     with path.open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
 
 
-def test_mat_73(tmp_path):
+def test_mat_73(h5py, tmp_path):
     def fill(file):
         file["data"], file["fs"] = X.T, [[200.0]]
         file["channels"] = np.array([list(name.ljust(5).encode()) for name in NAMES], np.uint16).T
         file["channels"].attrs["MATLAB_class"] = np.bytes_("char")
 
-    write_mat73(tmp_path / "x.mat", fill)
+    write_mat73(h5py, tmp_path / "x.mat", fill)
     check(tmp_path / "x.mat")
 
 
@@ -93,7 +99,7 @@ def test_struct_arrays_and_cells(tmp_path):
         check(tmp_path / "x.mat")
 
 
-def test_a_struct_array_in_mat_73(tmp_path):
+def test_a_struct_array_in_mat_73(h5py, tmp_path):
     def fill(file):
         def stored(name, value, kind):
             file[f"#refs#/{name}"] = value
@@ -109,7 +115,7 @@ def test_a_struct_array_in_mat_73(tmp_path):
         file["handle"] = np.array([[0xDD000000, 2, 1, 1, 1, 1]], np.uint32)
         file["handle"].attrs["MATLAB_object_decode"] = 3
 
-    write_mat73(tmp_path / "x.mat", fill)
+    write_mat73(h5py, tmp_path / "x.mat", fill)
     check(tmp_path / "x.mat", rate=None)
     assert "handle is a MATLAB object" in read(tmp_path / "x.mat").notes[0]
 
@@ -138,7 +144,7 @@ def test_variables_that_are_not_one_recording(variables, message, tmp_path):
         read(tmp_path / "x.mat")
 
 
-def test_hdf5(tmp_path):
+def test_hdf5(h5py, tmp_path):
     with h5py.File(tmp_path / "x.h5", "w") as file:
         for run, fs in [("run1", 50), ("run2", 200)]:
             file[f"{run}/signal"] = X.T
@@ -153,6 +159,29 @@ def test_hdf5(tmp_path):
     with h5py.File(tmp_path / "x.h5", "w") as file:
         file["rows"] = np.rec.fromarrays([TIME, *X], names=["time", *NAMES])
     check(tmp_path / "x.h5")
+
+
+@pytest.mark.parametrize(
+    ("version", "advice"),
+    [
+        ((3, 14), r"h5py: install railkern's extra \[formats]"),
+        ((3, 15), "no build for Python 3.15"),
+    ],
+)
+def test_a_missing_library_is_named_with_the_reason(version, advice, tmp_path, monkeypatch):
+    (tmp_path / "x.h5").write_bytes(b"\x89HDF")
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    monkeypatch.delitem(sys.modules, "railkern.data.readers.hdf5", raising=False)
+    monkeypatch.setattr("railkern.extras.sys", SimpleNamespace(version_info=version))
+    with pytest.raises(ValueError, match=advice):
+        read(tmp_path / "x.h5")
+
+
+def test_a_library_that_has_changed_is_not_blamed_on_the_file(tmp_path, monkeypatch):
+    (tmp_path / "x.uff").write_text("    -1\n    15\n    -1\n")
+    monkeypatch.delattr(pyuff.UFF, "get_dataset_types")
+    with pytest.raises(ValueError, match=r"get_dataset_types.*may well be sound"):
+        read(tmp_path / "x.uff")
 
 
 def test_workbooks(tmp_path):
@@ -235,7 +264,7 @@ def test_uff_signs_lengths_and_cuts(tmp_path):
         )
         for node, direction, values in [(1, 3, np.r_[X[0], 0, 0]), (2, -3, np.r_[-X[1], 0, 0])]
     ]
-    pyuff.UFF(str(path)).write_sets(sets, "overwrite")
+    pyuff.UFF(str(path)).write_datasets(sets, "overwrite")
     path.write_bytes(path.read_bytes().replace(b"        62", b"        60"))
     check(path, ("1Z", "2Z"))
     as_format_1_saw_it = read(path, like=Sensors(("1Z", "2Z"), 200, units=None))
@@ -291,12 +320,16 @@ def test_pickles_are_refused(tmp_path):
             read(tmp_path / name)
 
 
-def test_sizes_are_refused_from_their_headers(tmp_path, monkeypatch):
-    write_mat73(
-        tmp_path / "x.mat", lambda file: file.create_dataset("x", (10**6, 10**6), "f4", chunks=True)
-    )
+def test_the_size_of_a_mat_73_is_refused_from_its_header(h5py, tmp_path):
+    def fill(file):
+        file.create_dataset("x", (10**6, 10**6), "f4", chunks=True)
+
+    write_mat73(h5py, tmp_path / "x.mat", fill)
     with pytest.raises(ValueError, match="past the limit"):
         read(tmp_path / "x.mat")
+
+
+def test_the_size_of_an_archive_is_refused_from_its_header(tmp_path, monkeypatch):
     packed = io.BytesIO()
     np.savez_compressed(packed, x=np.zeros(10**5))
     (tmp_path / "x.npz").write_bytes(packed.getvalue())

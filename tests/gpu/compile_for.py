@@ -12,6 +12,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import warnings
 from functools import cache
 from typing import NamedTuple
 
@@ -24,18 +25,25 @@ from triton.backends.compiler import GPUTarget
 
 import railkern
 from railkern.ops import internals
+from tests.gpu.interpreter import without_trials
 from tests.gpu.works import WORKS
 
 
 class Card(NamedTuple):
     multiprocessors: int
-    shared_bytes: int  # of each
+    shared_bytes: int  # of each, like the rest
+    warps: int = 64
+    blocks: int = 32
 
 
-CARDS = {80: Card(108, 164 * 1024), 90: Card(132, 228 * 1024)}  # an A100 and an H100
-# What a multiprocessor of either has, and the units in which it hands that out.
-REGISTERS, WARPS, BLOCKS = 65536, 64, 32
-REGISTER_UNIT, SHARED_RESERVE = 8, 1024
+CARDS = {
+    80: Card(108, 164 * 1024),  # an A100
+    86: Card(82, 100 * 1024, warps=48, blocks=16),  # an RTX 3090
+    89: Card(128, 100 * 1024, warps=48, blocks=24),  # an RTX 4090
+    90: Card(132, 228 * 1024),  # an H100
+}
+# What a multiprocessor of any of them has, and the units in which it hands that out.
+REGISTERS, REGISTER_UNIT, SHARED_RESERVE = 65536, 8, 1024
 
 
 class NoGpu:
@@ -48,7 +56,8 @@ class NoGpu:
 def resident_blocks(card, registers, warps, shared):
     of_warp = 32 * REGISTER_UNIT * math.ceil(registers / REGISTER_UNIT)
     by_registers = 4 * (REGISTERS // 4 // of_warp) // warps  # each quarter has its own file
-    return min(by_registers, card.shared_bytes // (shared + SHARED_RESERVE), WARPS // warps, BLOCKS)
+    by_memory = card.shared_bytes // (shared + SHARED_RESERVE)
+    return min(by_registers, by_memory, card.warps // warps, card.blocks)
 
 
 def repeats(ttgir):
@@ -108,7 +117,7 @@ class Launches(TorchDispatchMode):
         def compile_only(kernel, *args, grid, warmup, **kwargs):
             compiled = self._run(kernel, *args, grid=grid, warmup=True, **kwargs)
             found, card = resources(compiled), CARDS[compiled.metadata.target.arch]
-            waves = grid[0] / (found["resident"] * card.multiprocessors)
+            waves = grid[0] / (max(found["resident"], 1) * card.multiprocessors)
             self.seen.append(found | {"programs": grid[0], "waves": round(waves, 2)})
 
         self._run, triton.JITFunction.run = triton.JITFunction.run, compile_only
@@ -140,12 +149,13 @@ def launches_of(work):
 
 def main(capability, works):
     triton.runtime.driver.set_active(NoGpu(capability))
+    warnings.filterwarnings("error", "railkern's Triton kernels|TRITON_")
     # Take the route that a call takes on a card, when nothing watches it.
     internals.may_be_watched = lambda: False
     from railkern.ops.soft_kmeans.triton import forward
 
     sys.modules[forward.__module__].check_values = lambda *_: None
-    with railkern.backend("triton"):
+    with railkern.backend("triton"), without_trials():
         for work in works:
             for launch in launches_of(work):
                 print(json.dumps(launch), flush=True)

@@ -1,6 +1,6 @@
 """Running the Triton kernels on CPU tensors, which needs TRITON_INTERPRET=1."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cache
 from unittest import mock
@@ -8,17 +8,28 @@ from unittest import mock
 import numpy as np
 
 import railkern
+from railkern.ops.guard import Guard
 
 # The interpreter runs one program after another, so it plans for a card that few of them fill.
 FEW_PROGRAMS = 6
 
 
 @contextmanager
-def interpreting():
+def interpreting(with_trials=False):
     _quicken()
     # Masked lanes divide by zero, of which the interpreter's NumPy would warn.
-    with railkern.backend("triton"), np.errstate(all="ignore"), filled_by(FEW_PROGRAMS):
+    with (
+        railkern.backend("triton"),
+        np.errstate(all="ignore"),
+        filled_by(FEW_PROGRAMS),
+        nullcontext() if with_trials else without_trials(),
+    ):
         yield
+
+
+def without_trials():
+    """For where a launch computes nothing, or the test itself compares with the reference."""
+    return mock.patch.object(Guard, "_admit", return_value=True)
 
 
 @contextmanager

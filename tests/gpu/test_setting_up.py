@@ -63,3 +63,29 @@ print(railkern.synchrony(torch.ones(1, 9)).item())
     )
     assert done.stdout == "1.0\n"
     assert "It runs on plain PyTorch" in done.stderr
+
+
+IN_ANOTHER_THREAD = """
+import threading, torch
+from railkern.ops.backends import backend_for
+threading.Thread(target=lambda: print(backend_for(torch.device("cpu")))).start()
+"""
+
+
+@pytest.mark.slow
+def test_the_environment_chooses_the_backend_for_every_thread():
+    def python(name, *arguments):
+        environment = os.environ | {"RAILKERN_BACKEND": name}
+        command = [sys.executable, *arguments]
+        return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+    assert python("reference", "-c", IN_ANOTHER_THREAD).stdout == "reference\n"
+    assert "cpu: reference" in python("reference", "-m", "railkern", "info").stdout
+    refusal = python("fast", "-m", "railkern", "info").stderr
+    assert refusal.startswith("railkern info: RAILKERN_BACKEND must be one of auto, reference")
+
+
+def test_within_a_choice_of_backend_a_gpus_backward_stays_on_the_thread():
+    with railkern.backend("reference"):
+        assert not torch.autograd.is_multithreading_enabled()
+    assert torch.autograd.is_multithreading_enabled()

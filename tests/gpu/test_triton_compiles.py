@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from tests.gpu.works import LARGE, MAIN, OTHER, SIGNAL_OPS
+from tests.gpu.works import HUNGRY, LARGE, MAIN, OTHER, SIGNAL_OPS
 
 pytest.importorskip("triton")
 pytestmark = [pytest.mark.slow, pytest.mark.exhaustive]
@@ -85,6 +85,11 @@ def test_large_work_fills_the_card(compiled):
 
 def test_the_limits_of_each_route(compiled):
     compiled(90, OTHER)
+
+
+@pytest.mark.parametrize(("capability", "work"), list(zip([86, 89], HUNGRY, strict=True)))
+def test_the_cards_with_least_shared_memory_hold_a_default_scale(compiled, capability, work):
+    compiled(capability, [work])
 
 
 def test_a_float64_episode(compiled):

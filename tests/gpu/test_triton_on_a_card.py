@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.utils.checkpoint import checkpoint
 
 import railkern
 from tests.gpu.graphs import captured
@@ -50,6 +51,15 @@ def test_triton_draws_fresh_noise_at_each_replay():
     first = y.clone()
     replay()
     assert not torch.equal(first, y)
+
+
+def test_a_checkpoint_keeps_the_chosen_backend():
+    x = torch.randn(4, 243, device="cuda", requires_grad=True)
+    with railkern.backend("reference"):
+        y = checkpoint(railkern.synchrony, x, use_reentrant=False)
+        (found,) = torch.autograd.grad(y.sum(), x)
+    (expected,) = torch.autograd.grad(railkern.synchrony(x).sum(), x)
+    torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-4)
 
 
 @every_static_op

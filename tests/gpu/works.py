@@ -110,4 +110,9 @@ OTHER = {
     ),
     "smallest episode": partial(episodes, 0.3, queries=1, features=1, ways=1, shots=1, steps=0),
 }
-WORKS = MAIN | LARGE | OTHER | {"float64 episode": partial(episodes, dtype=torch.float64)}
+# What takes the most shared memory: a learned scale of the default size, on the largest tiles.
+HUNGRY = {
+    scale.__name__: partial(episodes, scale, queries=100, ways=20, dtype=torch.float64)
+    for scale in (InstanceScale, PairScale)
+}
+WORKS = MAIN | LARGE | OTHER | HUNGRY | {"float64 episode": partial(episodes, dtype=torch.float64)}

@@ -43,7 +43,7 @@ def backbone():
 
 
 def signal_ops(x, perturb):
-    x = railkern.analytic_signal(perturb(x, 5)).abs()
+    x = railkern.analytic_signal(perturb(x, seed=5)).abs()
     return railkern.synchrony(x) + railkern.synchrony(x, "plv")
 
 
@@ -69,7 +69,7 @@ MODELS = {
         EnvelopeSpectrum(),
         nn.Sequential(Whiten(3, lags=2), Correlation()),
     ),
-    "signal_ops": lambda: Own(signal_ops, SensorPerturb()),
+    "signal_ops": lambda: Own(signal_ops, SensorPerturb(p=0.7)),
     "soft_kmeans": lambda: Own(episodes, InstanceScale(8), PairScale(8)),
     "adapters": classifiers,
 }
@@ -112,6 +112,7 @@ def test_onnx(model, tmp_path):
     )
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="torch 2.16 has no tracer")
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:`torch.jit")
 def test_trace(model, tmp_path):
     traced = torch.jit.trace(model, EXAMPLE)

@@ -19,13 +19,43 @@ from tests.machines import knocks
 
 def test_sensor_perturb_acts_in_eval_mode():
     x, layer = torch.randn(3, 50), SensorPerturb(0.5, 2, 0).eval()
-    assert torch.equal(layer(x, 7), sensor_perturb(x, threshold=0.5, strength=2, noise=0, seed=7))
+    expected = sensor_perturb(x, threshold=0.5, strength=2, noise=0, seed=7)
+    assert torch.equal(layer(x, seed=7), expected)
     assert not torch.equal(layer(x), layer(x))
+
+
+def test_sensor_perturb_may_act_only_in_training():
+    x, layer = torch.randn(3, 50), SensorPerturb(only_in_training=True)
+    assert not torch.equal(layer(x), x)
+    assert torch.equal(layer.eval()(x), x)
+
+
+@pytest.mark.parametrize("target", [3, torch.tensor([3]), torch.arange(4), "worn"], ids=repr)
+def test_sensor_perturb_passes_a_target_on(target):
+    x, layer = torch.randn(4, 3, 50), SensorPerturb()
+    (first, same), (second, _) = layer(x, target), layer(x, target)
+    assert same is target
+    assert first.shape == x.shape
+    assert not torch.equal(first, second)
+
+
+@pytest.mark.parametrize("p", [0, 0.3, 1])
+def test_sensor_perturb_takes_whole_windows_by_chance(p):
+    x, layer = torch.randn(50, 40, 3, 16), SensorPerturb(p=p)
+    y = layer(x, seed=1)
+    changed = (y != x).any(-1)
+    assert torch.equal(changed.any(-1), changed.all(-1))
+    assert changed.float().mean().item() == pytest.approx(p, abs=0.04 if 0 < p < 1 else 0)
+    assert torch.equal(y[changed], sensor_perturb(x, seed=1)[changed])
+    one_row = [not torch.equal(layer(x[0, 0, 0]), x[0, 0, 0]) for _ in range(200)]
+    assert sum(one_row) / 200 == pytest.approx(p, abs=0.12)
 
 
 def test_bad_settings_fail_when_the_layer_is_made():
     with pytest.raises(ValueError, match="got 2"):
         SensorPerturb(threshold=2)
+    with pytest.raises(ValueError, match="p must be from 0 to 1, got 30"):
+        SensorPerturb(p=30)
     with pytest.raises(ValueError, match="got 0"):
         InstanceScale(0)
 

@@ -130,7 +130,7 @@ def test_a_layers_noise_may_follow_a_schedule():
     layer, x = railkern.nn.SensorPerturb(), torch.randn(3, 20)
     compiled, counter = compile_and_count(layer)
     for layer.noise in (0.1, 0.2, 0.3, 0.0, 1.0):
-        assert torch.equal(compiled(x, 1), layer(x, 1))
+        assert torch.equal(compiled(x, seed=1), layer(x, seed=1))
     assert counter.frame_count == 2
 
 

@@ -21,16 +21,15 @@ private = [
     (_C, "_len_torch_dispatch_stack"),
     (_C._autograd, "_profiler_enabled"),
     (_C._functorch, "is_legacy_batchedtensor"),
+    (torch.jit, "is_tracing"),
     (torch, "_assert_async"),
     (torch, "_foreach_copy_"),
     (torch.autograd.forward_ad, "_current_level"),
     (torch.nn.modules.module, "_global_forward_hooks"),
 ]
-if torch.__version__ >= "2.13":  # in 2.11, the public route would cost compiled code its kernels
-    private.append((torch.compiler, "_is_exporting_flag"))
 with pytest.MonkeyPatch.context() as patch:
     for owner, name in private:
-        patch.delattr(owner, name)
+        patch.delattr(owner, name, raising=False)
     from railkern.ops import internals
 
 assert not (internals._HAS_DUAL_LEVEL or internals._HAS_HOOK_TABLES)

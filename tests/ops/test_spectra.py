@@ -107,6 +107,23 @@ def test_envelope_spectrum_matches_float64(length, dtype):
     assert_rows_close(actual, in_float64(envelope_spectrum, x), TOLERANCE[dtype], scale=1)
 
 
+STEEP_SPECTRA = {
+    "random walk": lambda noise: noise.cumsum(-1),
+    "its integral": lambda noise: noise.cumsum(-1).cumsum(-1),
+    "ramp": lambda noise: noise + torch.arange(noise.shape[-1]),
+    "click": lambda noise: noise + 1e5 * (torch.arange(noise.shape[-1]) == 100),
+    "loud tone": lambda noise: noise + 1e4 * torch.sin(0.3 * torch.arange(noise.shape[-1])),
+}
+
+
+@with_and_without_kernels
+@pytest.mark.parametrize("shaped", STEEP_SPECTRA.values(), ids=STEEP_SPECTRA)
+@pytest.mark.parametrize("shape", [(19, 1, 300), (2, 1, 10_007), (1, 2, 2**19)], ids=str)
+def test_envelope_spectrum_keeps_the_phases_of_faint_bins(device, shaped, shape):
+    x = shaped(torch.randn(shape))
+    assert_rows_close(envelope_spectrum(x), in_float64(envelope_spectrum, x), 1e-4, scale=1)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

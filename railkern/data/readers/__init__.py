@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from railkern import extras
 from railkern.data.readers import limits
 from railkern.data.readers.assembly import assemble
 from railkern.data.readers.options import Reading
@@ -90,10 +91,13 @@ def _read_file(path: Path, reading: Reading) -> Table:
         reader = import_module(f"railkern.data.readers.{FORMATS.get(suffix, 'text')}")
         return reader.read(path, reading)
     except ModuleNotFoundError as error:
-        raise ValueError(
-            f"reading it needs {error.name}: install railkern's extra [formats]"
-        ) from error
+        raise ValueError(f"reading it {extras.needs(error, 'formats')}") from error
     except (ValueError, PermissionError, MemoryError):
         raise
+    except (AttributeError, ImportError) as error:
+        raise ValueError(
+            f"the reader of {suffix or 'text'} files failed ({error}). The file may well be sound: "
+            "a library may have changed, so upgrade railkern and its extra [formats]"
+        ) from error
     except Exception as error:  # each library has its own ways to fail on a damaged file
         raise ValueError(f"it is damaged or not a {suffix or 'text'} file ({error})") from error

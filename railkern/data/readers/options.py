@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, TypeVar
+from typing import Any
 
 from railkern.checks import check_count, check_number
 from railkern.data.names import listing, name_key
 from railkern.data.units import quantity_of
 
 DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -77,7 +75,7 @@ class Reading:
     def has_no_clock(self) -> bool:
         return str(self.time_column).casefold() == "none" and self.time_column is not None
 
-    def pick_table(self, tables: dict[str, T], kind: str, has_data: Callable[[T], bool]) -> T:
+    def pick_table[T](self, tables: dict[str, T], kind: str, has_data: Callable[[T], bool]) -> T:
         """The one that ``table`` names or numbers, or else the only one that holds data."""
         names = list(tables)
         if self.table is not None:

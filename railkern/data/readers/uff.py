@@ -25,8 +25,8 @@ _GENERAL, _TIME_RESPONSE, _FREQUENCY_AXIS = 0, 1, 18
 
 def read(path: Path, reading: Reading) -> Table:
     file, table = pyuff.UFF(str(path)), Table([])
-    for index in np.flatnonzero(np.asarray(file.get_set_types()) == 58):
-        found = file.read_sets(int(index))
+    for index in np.flatnonzero(np.asarray(file.get_dataset_types()) == 58):
+        found = file.read_datasets(int(index))
         kind, axis = found["func_type"], found["abscissa_spec_data_type"]
         if kind in (_GENERAL, _TIME_RESPONSE) and axis != _FREQUENCY_AXIS:
             table.columns.append(_column(found))

@@ -7,7 +7,17 @@ from railkern.ops.gpu.launch import Tile, Tiles, rows_of
 from railkern.ops.gpu.pieces import whole_rows
 from railkern.ops.gpu.rows import centre, hilbert, measure
 from railkern.ops.gpu.tiles import Matrix, matrix, program, read, span, write
-from railkern.ops.gpu.windows import hilbert_of_window, hilbert_table, is_window, plan_hilbert
+from railkern.ops.gpu.windows import (
+    hilbert_of_window,
+    hilbert_table,
+    is_window,
+    plan_hilbert,
+    route_of,
+    sample_signals,
+)
+from railkern.ops.guard import Draw
+
+__all__ = ["backward", "forward", "route_of", "sample"]
 
 TILES = Tiles(
     "analytic_signal",
@@ -76,3 +86,7 @@ def backward(d_in: list[Tensor], d_out: list[Tensor], x: Tensor) -> None:
         _run_on_windows(d_x, d_z, is_gradient=True)
     else:
         torch.sub(d_z.real, _hilbert(rows_of(d_z.imag)), out=d_x)
+
+
+def sample(draw: Draw, as_windows: bool = True) -> tuple[Tensor]:
+    return (sample_signals(draw, as_windows),)

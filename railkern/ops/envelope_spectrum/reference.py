@@ -12,9 +12,11 @@ TINY = 1e-20  # keeps a dead channel's values and gradients finite
 
 
 def envelope_spectrum(x: Tensor) -> Tensor:
+    """In float64 where the device has it, since faint bins and lines count as loud ones do."""
     length, count = x.shape[-1], x.shape[-1] // SAMPLES_PER_LINE
     if x.numel() == 0:
         return x[..., 0, :count].clone()
+    dtype, x = x.dtype, x if x.device.type == "mps" else x.double()
     spectrum = torch.view_as_real(torch.fft.rfft(centre(x)[0]))[..., 1:, :]
     phases = spectrum * (spectrum.square().sum(-1, keepdim=True) + TINY).rsqrt()
     one_sided = pad(phases, (0, 0, 0, length - length // 2))
@@ -22,7 +24,7 @@ def envelope_spectrum(x: Tensor) -> Tensor:
     taper = sine_tapers(length, 1, x.device)[0].to(x.dtype)
     lines = torch.fft.rfft(taper * (envelope - envelope.mean(-1, keepdim=True))).abs()
 
-    logs = (lines[..., 1 : 1 + count] + TINY).log().reshape(-1, x.shape[-2], count)
+    logs = (lines[..., 1 : 1 + count] + TINY).log().to(dtype).reshape(-1, x.shape[-2], count)
     around = avg_pool1d(logs, 2 * REACH + 1, 1, REACH, count_include_pad=False)
     heights = (logs - around - NOISE_HEIGHT).relu().amax(-2, keepdim=True)
     # A line may move by a bin with the speed.

@@ -3,16 +3,18 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, cast
 
 import torch
 from torch import Tensor
+from triton import OutOfResources
+
+from railkern.ops.guard import DoesNotFitError
 
 # Two for each of an H100's 132 multiprocessors. It is the same on every card, so that the order of
 # a sum is too.
 PROGRAMS_TO_FILL = 264
 
-Planner = TypeVar("Planner", bound=Callable[..., Any])
 _plans: list[Any] = []
 
 
@@ -20,20 +22,24 @@ class Launch:
     """A kernel, with all that a shape decides: its programs, and its arguments by name."""
 
     def __init__(self, kernel: Any, programs: int, **settings: Any) -> None:
-        self._start, self._settings = kernel[(programs,)] if programs else None, settings
+        self._start = kernel[(programs,)] if programs else None
+        # The kernels' speed and rounding count on fused multiply-adds.
+        self._settings = settings | {"enable_fp_fusion": True}
 
     def __call__(self, first: Tensor, *args: Any) -> None:
         """Run on the current stream of the device that holds ``first``."""
         if self._start is None:
-            return
+            return None
         if first.is_cuda and first.get_device() != torch.cuda.current_device():
             with torch.cuda.device(first.device):
-                self._start(first, *args, **self._settings)
-        else:
+                return self(first, *args)
+        try:
             self._start(first, *args, **self._settings)
+        except OutOfResources as error:
+            raise DoesNotFitError(str(error)) from error
 
 
-def planned(planner: Planner) -> Planner:
+def planned[Planner: Callable[..., Any]](planner: Planner) -> Planner:
     """Runs a function of shapes once for each, since host time is part of every launch."""
     _plans.append(lru_cache(maxsize=256)(planner))
     return cast(Planner, _plans[-1])
@@ -60,7 +66,7 @@ class Tile(NamedTuple):
 class Tiles:
     """The shapes that a kernel may take, in order of preference."""
 
-    by_name: dict[str, "Tiles"] = {}  # noqa: RUF012
+    by_name: ClassVar[dict[str, "Tiles"]] = {}
 
     def __init__(self, name: str, *choices: Tile) -> None:
         self.choices, self._pinned = choices, cast(Tile | None, None)

@@ -13,6 +13,7 @@ from railkern.ops.constants import lasting_copy
 from railkern.ops.gpu.launch import Launch, Tile, Tiles, planned, tile_for, tiles
 from railkern.ops.gpu.rows import Centring, centred, hilbert
 from railkern.ops.gpu.tiles import Matrix, matrix, product, read, span, zeros
+from railkern.ops.guard import Draw, Route
 
 # Up to this length. A product costs L operations a sample, so the FFT library takes longer rows.
 LONGEST_WINDOW = 512
@@ -20,6 +21,15 @@ LONGEST_WINDOW = 512
 
 def is_window(x: Tensor) -> bool:
     return x.dtype == torch.float32 and x.shape[-1] <= LONGEST_WINDOW
+
+
+def route_of(x: Tensor, *_: Any) -> Route:
+    return x.dtype, is_window(x)
+
+
+def sample_signals(draw: Draw, as_windows: bool) -> Tensor:
+    """No size fills a tile, and long rows are cut into pieces."""
+    return draw(2, 3, 45) if as_windows else draw(1, 3, 1100)
 
 
 def block_for(tile: Tile, length: int) -> int:

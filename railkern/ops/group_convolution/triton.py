@@ -8,7 +8,8 @@ from torch import Tensor
 
 from railkern.ops.gpu.launch import Launch, Tile, Tiles, dense, planned, tiles
 from railkern.ops.gpu.tiles import Matrix, matrix, product, program, read, span, write, zeros
-from railkern.ops.group_convolution.layout import with_tables
+from railkern.ops.group_convolution.layout import Layout, with_tables
+from railkern.ops.guard import Draw, Route
 
 # Channels by instants, or for the weights' gradient filters by weights.
 TILES = Tiles(
@@ -266,3 +267,14 @@ def backward(
     sums = weight.new_empty(plan.sums)
     plan.pull_back(*map(dense, (d_out[0], x, weight)), order, table, d_in[0], sums)
     plan.add_chunks(sums, d_in[1], None if bias is None else d_in[2])
+
+
+def route_of(x: Tensor, *_: Any) -> Route:
+    return (x.dtype,)
+
+
+def sample(draw: Draw) -> tuple[Any, ...]:
+    layout = Layout(groups=[[4, 0, 2], [3, 1]], filters=[2, 5], taps=3)
+    weight, bias = draw(3 * (3 * 2 + 2 * 5)), draw(2 + 5)
+    stride, padding, dilation = 1, 1, 1
+    return draw(2, 5, 45), weight, bias, layout.to_text(), stride, padding, dilation

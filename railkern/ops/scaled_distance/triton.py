@@ -25,6 +25,7 @@ from railkern.ops.gpu.tiles import (
     write,
     zeros,
 )
+from railkern.ops.guard import Draw, Route
 
 # A distance this far below the squares that it came from has lost too many digits.
 CANCELLED = tl.constexpr(1 / 8)
@@ -275,3 +276,13 @@ def backward(
     )
     sides = Side(a, a_notes, d_in[0]), Side(b, b_notes, d_in[1])
     pull_back(distances, pulls, *sides, a_scale, b_scale, d_a_scale, d_b_scale)
+
+
+def route_of(a: Tensor, b: Tensor, *_: Tensor | None) -> Route:
+    return a.dtype, b.shape[-2] <= MOST_DIRECT
+
+
+def sample(draw: Draw, is_direct: bool = True) -> list[Tensor]:
+    rows, columns = 19, 5 if is_direct else MOST_DIRECT + 3
+    scales = [1 + draw(2, *shape).abs() for shape in ([rows], [columns], [rows, columns])]
+    return [draw(2, rows, 37), draw(2, columns, 37), *scales]

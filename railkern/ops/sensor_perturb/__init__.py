@@ -9,7 +9,7 @@ from railkern.checks import check_number, describe
 from railkern.ops.arguments import cast, check_signal, precision
 from railkern.ops.fused import FusedOp, Kernels
 from railkern.ops.native import kernels
-from railkern.ops.sensor_perturb import reference
+from railkern.ops.sensor_perturb import philox, reference
 
 _op = FusedOp(
     "sensor_perturb",
@@ -47,6 +47,17 @@ def sensor_perturb(
     settings = check_settings(threshold, strength, noise)
     compute, result = precision(x)
     return cast(_op(cast(x, compute), _seed_tensor(seed, x.device), *settings), result)
+
+
+def perturb_some(x: Tensor, p: float, *, seed: int | Tensor | None, **settings: float) -> Tensor:
+    """Each window ``(channels, time)`` is perturbed with chance ``p``, which the seed decides."""
+    if p == 1:
+        return sensor_perturb(x, seed=seed, **settings)
+    check_signal(x)
+    seed = _seed_tensor(seed, x.device)
+    windows = x[..., :1, :1] if x.ndim > 1 else x[:1]
+    draws = philox.uniform_like(windows, seed, reference.WINDOW_STREAM)
+    return torch.where(draws < p, sensor_perturb(x, seed=seed, **settings), x)
 
 
 def check_settings(threshold: float, strength: float, noise: float) -> tuple[float, float, float]:

@@ -36,3 +36,11 @@ def normal_like(x: Tensor, seed: Tensor, stream: int) -> Tensor:
     angle = 2 * math.pi * uniform[..., 1::2]
     draws = torch.stack([radius * angle.cos(), radius * angle.sin()], -1)
     return draws.flatten(1)[:, :length].reshape(x.shape)
+
+
+def uniform_like(x: Tensor, seed: Tensor, stream: int) -> Tensor:
+    """Draws from 0 up to 1 in the shape of ``x``, each from a counter of its own."""
+    index = torch.arange(x.numel(), device=x.device).view(x.shape)
+    zeros = torch.zeros_like(index)
+    words = philox([zeros, zeros + stream, index & _LOW, index >> 32], seed)
+    return (words[0] >> 8) * 2.0**-24

@@ -4,7 +4,7 @@ from torch import Tensor
 from railkern.ops.rows import centre, polar, spread
 from railkern.ops.sensor_perturb.philox import normal_like
 
-BIN_STREAM, NOISE_STREAM = 0, 1
+BIN_STREAM, NOISE_STREAM, WINDOW_STREAM = range(3)
 
 
 def sensor_perturb(

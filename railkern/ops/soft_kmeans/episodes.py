@@ -8,6 +8,7 @@ from torch import Tensor
 
 from railkern.checks import check_count, describe
 from railkern.ops.arguments import align, broadcast, cast, check_device, check_floats, shared_batch
+from railkern.ops.internals import is_tracing
 
 Paths = Tensor | Sequence[Tensor]
 
@@ -102,7 +103,7 @@ def classes_of(
         labels = broadcast("labels", labels, rows)
     if num_classes is not None:
         # In a graph, this may be the size of another tensor, with no value to check yet.
-        if not (torch.compiler.is_compiling() or torch.jit.is_tracing()):  # type: ignore[attr-defined]
+        if not (torch.compiler.is_compiling() or is_tracing()):
             num_classes = check_count("num_classes", num_classes, low=1)
         return torch.arange(num_classes, device=device), cast(labels, torch.int64)
     if labels.shape[-1] == 0:

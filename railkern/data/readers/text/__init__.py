@@ -24,8 +24,8 @@ BLOCK = 8 << 20  # characters
 
 
 def read(path: Path, reading: Reading) -> Table:
-    with _opened(path, reading) as file:
-        return table_of_text(decoded(file), reading)
+    with _opened(path, reading) as file, decoded(file) as text:
+        return table_of_text(text, reading)
 
 
 def decoded(file: IO[bytes]) -> TextIO:

@@ -10,5 +10,6 @@ their digits under any offset, and beside any far class, with no centring and no
 
 from railkern.ops.soft_kmeans.triton.backward import backward
 from railkern.ops.soft_kmeans.triton.forward import forward
+from railkern.ops.soft_kmeans.triton.trial import route_of, sample
 
-__all__ = ["backward", "forward"]
+__all__ = ["backward", "forward", "route_of", "sample"]

@@ -44,11 +44,20 @@ TILES = Tiles(
 
 
 @triton.jit
+def _share_of_mean(w: Work, steps: tl.tensor, path: tl.tensor) -> tl.tensor:
+    """A path's share of the mean confidence, whose own logarithm may be too coarse to tell it."""
+    own = read(spare_tile(w, 2 + steps + path), w.m, w.k)
+    odds = tl.zeros(own.shape, w.weight.dtype)
+    for other in range(0, len(w.e.size.features)):
+        odds += tl.exp((read(spare_tile(w, 2 + steps + other), w.m, w.k) - own).to(odds.dtype))
+    return 1 / odds
+
+
+@triton.jit
 def _steps_back(
     w: Work,
     head: Head,
     steps: tl.tensor,
-    log_probs: tl.tensor,
     d_log_probs: tl.tensor,
     d_path_log_probs: "tuple[tl.tensor, ...]",
     d_tables: tl.tensor,
@@ -59,12 +68,13 @@ def _steps_back(
     """Fills ``d_tables``. Returns the gradients of the queries' weights and of the head."""
     PATHS: tl.constexpr = len(w.e.size.features)
     DTYPE: tl.constexpr = w.weight.dtype
-    d_weight, d_later = tl.zeros_like(w.weight), tl.zeros(log_probs.shape, DTYPE)
+    SHAPE: tl.constexpr = (w.m.shape[0], w.k.shape[0])
+    d_weight, d_later = tl.zeros_like(w.weight), tl.zeros(SHAPE, DTYPE)
     by_unit, one = tl.zeros(w.h.shape, DTYPE), tl.zeros((), DTYPE)
     d_head = Head(by_unit, by_unit, one, one, one)
     is_real = (w.m < w.e.size.queries)[:, None] & (w.shots > 0)[None, :]
     for back in tl.range(0, steps + 1, disable_licm=True):  # hoisting would spill registers
-        step, d_shares = steps - back, tl.zeros(log_probs.shape, DTYPE)
+        step, d_shares = steps - back, tl.zeros(SHAPE, DTYPE)
         for path in tl.range(0, PATHS, disable_licm=True):
             shares = read(spare_tile(w, 1 + step), w.m, w.k)
             s = score(w, head, path, shares, METRIC)
@@ -74,7 +84,7 @@ def _steps_back(
             d_own *= w.weight[:, None]
             if back == 0:
                 if d_log_probs is not None:
-                    part = tl.exp(s.log_probs - log_probs) / PATHS
+                    part = _share_of_mean(w, steps, path) if PATHS > 1 else 1
                     d_own += read(by_pair(w.e, d_log_probs), w.m, w.k) * part
                 for used in tl.static_range(len(USED_PATHS)):
                     if path == USED_PATHS[used]:
@@ -135,16 +145,16 @@ def _soft_kmeans_backward(
         parts, scratch, labels, weights, gain, size, team, room, queries[0].dtype.element_ty, TILE
     )
     head = None if scale is None else head_for(w, scale, METRIC)
-    d_tables, length = spare_tile(w, steps + 2).data, len(queries) * table_length(size)
+    d_tables = spare_tile(w, 2 + steps + len(queries)).data
+    length = len(queries) * table_length(size)
     for start in range(0, length, 1024):
         tl.store(d_tables + span(start, 1024), 0, span(start, 1024) < length)
-    _, log_probs = run_steps(w, head, steps, None, True, METRIC)
+    run_steps(w, head, steps, None, True, METRIC)
     tl.debug_barrier()
     d_weight, d_head = _steps_back(
         w,
         head,
         steps,
-        log_probs,
         d_log_probs,
         d_path_log_probs,
         d_tables,

@@ -148,7 +148,7 @@ def plan_steps(
     room = 2 * len(shape.features) * queries + queries * classes
     room += tables.length if tables.size.splits > 1 else 0
     if for_gradient:
-        room += (steps + 1) * queries * classes + tables.length
+        room += (steps + 1 + len(shape.features)) * queries * classes + tables.length
     team = parts_to_fill(shape.episodes, tiles(max(shape.features), tile.columns))
     if queries > tile.rows:
         tile = tile._replace(warps=8, registers=255)

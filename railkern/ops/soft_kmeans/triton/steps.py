@@ -38,8 +38,8 @@ from railkern.ops.soft_kmeans.triton.layout import (
 from railkern.ops.soft_kmeans.triton.scale import Head, gains, head_of, units_of
 
 NO_SUPPORT = tl.constexpr(float("-inf"))
-# A larger tile of the table would take over 32 KiB of shared memory, so it is streamed.
-LARGEST_TILE = tl.constexpr(64 * 64)
+# With more queries than this, a whole factor takes too much shared memory, so it is streamed.
+MOST_HELD = tl.constexpr(64)
 
 
 class Work(NamedTuple):
@@ -127,14 +127,14 @@ def begin(
 
 @triton.jit
 def spare_tile(w: Work, index: tl.tensor) -> Matrix:
-    """The first is for passing use. The others keep each step's shares for the gradient."""
+    """The first is scratch. The gradient adds each step's shares, then each path's scores."""
     return matrix_at(w.spare, index, w.m.shape[0], w.k.shape[0])
 
 
 @triton.jit
 def times(w: Work, a: Matrix, i: tl.tensor, tile: tl.tensor) -> tl.tensor:
     """Rows ``i`` of ``a @ tile``."""
-    if i.shape[0] * w.m.shape[0] <= LARGEST_TILE:
+    if w.m.shape[0] <= MOST_HELD:
         found = product(read(a, i, w.m), tile)
     else:
         tl.debug_barrier()
@@ -252,6 +252,8 @@ def run_steps(
             for path in tl.range(0, PATHS, disable_licm=True):
                 own = score(w, head, path, shares, METRIC).log_probs
                 log_probs = _log_add(log_probs, own)
+                if KEEP_SHARES and step == steps:
+                    write(spare_tile(w, 2 + steps + path), w.m, w.k, own)
                 if path_log_probs is not None and step == steps and w.rank == 0:
                     write(by_pair(w.e, pick(path_log_probs, path)), w.m, w.k, own)
             log_probs -= tl.log(tl.full((), PATHS, w.weight.dtype))
