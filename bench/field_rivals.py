@@ -18,7 +18,7 @@ from sklearn.linear_model import RidgeClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from bench.field import recordings_of, splits, tasks
+from bench.trials import recordings_of, splits, tasks
 from railkern.diagnosis import Diagnoser
 
 WINDOW, MOST_WINDOWS = 2048, 8
@@ -70,7 +70,7 @@ if __name__ == "__main__":
     accuracies, seconds = {name: [] for name in METHODS}, dict.fromkeys(METHODS, 0.0)
     for task in tasks():
         rows, cells = recordings_of(task, with_speed=False), []
-        folds = [([rows[n] for n in e], [rows[n] for n in q]) for e, q in splits(task, rows)]
+        folds = list(splits(task, rows))
         for name, method in METHODS.items():
             method(list({each.label: each for each in rows}.values())[:2], rows[:1])
             start = time.process_time()
@@ -83,8 +83,6 @@ if __name__ == "__main__":
             accuracies[name].append(fmean(right))
             seconds[name] += taken
             cells.append(f"{fmean(right):.2f}, {taken:.2f} s")
-        print(
-            "| {set} by {by}, {examples} | ".format(**task) + " | ".join(cells) + " |", flush=True
-        )
+        print(f"| {task} | {' | '.join(cells)} |", flush=True)
     totals = [f"{fmean(accuracies[name]):.3f}, {seconds[name]:.1f} s" for name in METHODS]
     print(f"| Mean accuracy, total time | {' | '.join(totals)} |")

@@ -16,16 +16,17 @@ from railkern.models.trained import Features, as_model
 SUFFIXES = (".onnx", ".pt2")
 
 
-def to_program(model: Any) -> torch.export.ExportedProgram:
+def to_program(model: Any, *, lesser: bool = False) -> torch.export.ExportedProgram:
     """Maps raw windows ``(B, C, L)``, for any B, to features, or to a classifier's logits.
 
     A :class:`Diagnoser` maps a signal ``(C, samples)`` to its label, confidence, score and
-    probabilities. The label is an index into its ``classes``, or -1 for unknown.
+    probabilities. The label is an index into its ``classes``, or -1 for unknown. One that compares
+    shaft orders or coupled sensors is refused, unless you ask for a ``lesser`` graph.
     """
     if isinstance(model, Diagnoser):
         signal = torch.randn(len(model.channels), 4 * model.window, generator=torch.Generator())
         return torch.export.export(
-            Graph(model), (signal,), dynamic_shapes=({1: torch.export.Dim.DYNAMIC},)
+            Graph(model, lesser), (signal,), dynamic_shapes=({1: torch.export.Dim.DYNAMIC},)
         )
     model = as_model(model)
     network = copy.deepcopy(model.network).cpu().eval().requires_grad_(False)
@@ -36,7 +37,7 @@ def to_program(model: Any) -> torch.export.ExportedProgram:
     )
 
 
-def to_onnx(model: Any, path: str | os.PathLike[str]) -> None:
+def to_onnx(model: Any, path: str | os.PathLike[str], *, lesser: bool = False) -> None:
     """The same as one ONNX file, with its channels, rate and classes. Needs the extra [onnx]."""
     model = model if isinstance(model, Diagnoser) else as_model(model)
     inputs, outputs = (
@@ -44,7 +45,10 @@ def to_onnx(model: Any, path: str | os.PathLike[str]) -> None:
     )
     try:
         graph = torch.onnx.export(
-            to_program(model), input_names=inputs, output_names=outputs, verbose=False
+            to_program(model, lesser=lesser),
+            input_names=inputs,
+            output_names=outputs,
+            verbose=False,
         )
     except ModuleNotFoundError as error:
         raise ValueError(f"ONNX {extras.needs(error, 'onnx')}") from error
@@ -57,14 +61,14 @@ def to_onnx(model: Any, path: str | os.PathLike[str]) -> None:
         file.write(graph.model_proto.SerializeToString())
 
 
-def export(model: Any, path: str | os.PathLike[str]) -> None:
+def export(model: Any, path: str | os.PathLike[str], *, lesser: bool = False) -> None:
     """As ONNX, or as a ``torch.export`` archive, whichever the suffix of ``path`` names."""
     path = Path(path)
     if path.suffix.lower() not in SUFFIXES:
         raise ValueError(f"the file to write must end in {' or '.join(SUFFIXES)}, got {path}")
     if path.suffix.lower() == ".onnx":
-        to_onnx(model, path)
+        to_onnx(model, path, lesser=lesser)
         return
-    program = to_program(model)
+    program = to_program(model, lesser=lesser)
     with storage.replacing(storage.prepared(path)) as file:
         torch.export.save(program, file)

@@ -5,8 +5,12 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from railkern.data.readers import read
 from railkern.data.recordings import Recording
+from railkern.diagnosis import Diagnoser
 from railkern.models import SPIMCLConfig
+
+EXAMPLES = {"healthy": 1, "ball": 3, "outer": 5}
 
 
 def tones(classes=6, samples=4000, noise=0.5, first=0):
@@ -32,6 +36,18 @@ def machine(kind, samples=16_000, fs=1000.0):
     )
     spectrum = torch.fft.rfft(torch.randn(2, samples)) * (gain + 0.01)
     return torch.fft.irfft(spectrum, samples) * (fs / 1000) ** 0.5
+
+
+def diagnoser_of(kinds=EXAMPLES):
+    return Diagnoser.from_examples({name: machine(kind) for name, kind in kinds.items()}, fs=1000)
+
+
+def bearing(order, rpm, resonance):
+    """Five seconds of knocks, so many to a turn of the shaft."""
+    turns = torch.arange(60_000) * (rpm / 60 / 12_000)
+    since = (turns * order % 1) / order * (60 * 12_000 / rpm)
+    x = (-since / 8).exp() * torch.sin(resonance * since) + 0.1 * torch.randn(60_000)
+    return read(x, fs=12_000, speed=rpm)
 
 
 def knocks(period, resonance, samples):

@@ -1,5 +1,6 @@
 """Diagnosis as a scikit-learn estimator. It needs the extra [sklearn]."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from railkern.data.sources import recordings_of_windows
 from railkern.diagnosis import Diagnoser
-from railkern.diagnosis.judging import Part
+from railkern.diagnosis.judge import Part
+from railkern.diagnosis.measure.instruments import Measured
+from railkern.diagnosis.measure.summaries import Summary
 from railkern.progress import progress_bar
 
 
@@ -33,7 +36,7 @@ class VibrationClassifier(
 
     Args:
         fs: The sample rate, if it is known.
-        model: A trained model, its file or any module, as one more view.
+        model: A trained model, its file or any module, to be heard beside the spectra.
         window: Samples in each of the shorter windows that one of yours is measured in.
     """
 
@@ -48,16 +51,14 @@ class VibrationClassifier(
         check_classification_targets(y)
         self.classes_ = np.unique(y)
         self.diagnoser_ = Diagnoser.from_examples(
-            windows, self.model, labels=y, window=self.window, fs=self.fs
+            windows, self.model, labels=y, strict=False, window=self.window, fs=self.fs
         )
         self._n_features_out = self._features(windows[:1]).shape[1]
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """``(n, classes)``, in the order of ``classes_``."""
-        found = torch.cat(
-            [part.found.probabilities for part in self._parts(self._validated(X))]
-        ).double()
+        found = torch.stack([part.decision.probabilities for part in self._parts(X)]).double()
         order = [self.diagnoser_.classes.index(str(label)) for label in self.classes_.tolist()]
         return (found / found.sum(1, keepdim=True))[:, order].numpy()
 
@@ -74,21 +75,23 @@ class VibrationClassifier(
         check_is_fitted(self)
         return validate_data(self, X, allow_nd=True, reset=False)
 
+    @torch.no_grad()
     def _features(self, windows: NDArray[Any]) -> NDArray[np.float64]:
-        parts = self._parts(windows)
-        matcher = self.diagnoser_.judge.matcher(parts[0].summary)
-        return torch.cat([matcher.features(part.summary) for part in parts]).double().numpy()
+        library = self.diagnoser_.judge.library
+        summaries = [library.instruments.merged(each, 0, 1) for each in self._measured(windows)]
+        panel = library.panel(summaries[0].stats.keys())
+        return panel.features(panel.see(Summary.joined(summaries))).double().numpy()
 
     @torch.no_grad()
-    def _parts(self, windows: NDArray[Any]) -> list[Part]:
-        instruments, parts = self.diagnoser_.instruments, []
+    def _parts(self, X: Any) -> list[Part]:
+        return [self.diagnoser_.judge.part(each) for each in self._measured(self._validated(X))]
+
+    def _measured(self, windows: NDArray[Any]) -> Iterator[Measured]:
+        """Each window as one stretch."""
+        instruments = self.diagnoser_.instruments
         recordings = recordings_of_windows(windows, instruments.sensors, {"fs": self.fs})
         for recording in progress_bar(recordings, "diagnosing", "window"):
-            measured = instruments.measure(
-                *instruments.conformed(recording), least=windows.shape[-1]
-            )
-            parts += self.diagnoser_.judge.parts(measured, [(0, 1)])
-        return parts
+            yield instruments.query(recording, least=windows.shape[-1])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

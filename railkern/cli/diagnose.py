@@ -12,7 +12,8 @@ from railkern.checks import refuse_unused, usable_device
 from railkern.cli import options, output
 from railkern.data.catalogue import Catalogue, Entry, is_manifest
 from railkern.data.names import counted, listing
-from railkern.diagnosis import Diagnoser, Verdict, classify
+from railkern.diagnosis import Diagnoser, Verdict
+from railkern.diagnosis.classifier import diagnoser_of
 from railkern.models import TrainedModel
 from railkern.progress import progress_bar
 
@@ -39,6 +40,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_selection(parser)
     parser.add_argument(
         "--files-where", action="append", metavar="NAME=VALUE", help="--where, for the FILEs"
+    )
+    parser.add_argument(
+        "--examples-speed",
+        type=float,
+        metavar="RPM",
+        help="the speed of every example; --speed is that of the FILEs",
     )
     options.add_reading(parser)
 
@@ -87,12 +94,17 @@ def _by_examples(args: argparse.Namespace) -> Method:
         raise FileExistsError(f"{args.save} exists; --save does not replace files")
     reading, method = options.reading(args), options.method(args)
     if _lists_files(args.examples):
+        # With no FILE, the examples are all that --speed can be meant for.
+        speed = args.examples_speed if args.files else args.examples_speed or args.speed
+        choice = {"pattern": args.pattern, "where": args.where}
         diagnoser = Diagnoser.from_examples(
-            args.examples, pattern=args.pattern, where=args.where, **method, **reading
+            args.examples, **choice, **method, **reading | {"speed": speed}
         )
     else:
         fixed = {"model": args.model, "window": args.window, "where": args.where}
-        refuse_unused(fixed, f"is already fixed by {args.examples}")
+        refuse_unused(
+            fixed | {"examples_speed": args.examples_speed}, f"is already fixed by {args.examples}"
+        )
         diagnoser = Diagnoser.load(args.examples)
         diagnoser.healthy = args.healthy or diagnoser.healthy
         if diagnoser.model and args.device:
@@ -111,10 +123,7 @@ def _by_examples(args: argparse.Namespace) -> Method:
     unnamed = "no class is taken for healthy; name one with --healthy"
     notes.tell([basis] if diagnoser.healthy else [basis, unnamed])
     notes.tell_about(diagnoser.notes)
-    return (
-        lambda entry: diagnoser.diagnose(entry.read(like=diagnoser.sensors, **reading)),
-        {"window": diagnoser.window},
-    )
+    return _method(diagnoser, reading)
 
 
 def _by_classifier(args: argparse.Namespace) -> Method:
@@ -125,12 +134,13 @@ def _by_classifier(args: argparse.Namespace) -> Method:
         {"save": args.save, "window": args.window, "where": args.where}, "needs --examples"
     )
     model.network.to(usable_device(args.device))
-    reading = options.reading(args)
+    return _method(diagnoser_of(model, args.healthy), options.reading(args))
+
+
+def _method(diagnoser: Diagnoser, reading: dict[str, Any]) -> Method:
     return (
-        lambda entry: classify(
-            model, entry.read(like=model.sensors, **reading), healthy=args.healthy
-        ),
-        {"window": model.window},
+        lambda entry: diagnoser.diagnose(entry.read(like=diagnoser.sensors, **reading)),
+        {"window": diagnoser.window},
     )
 
 
@@ -153,5 +163,5 @@ def _entry(file: Entry, result: Verdict | Exception, settings: dict[str, Any]) -
     records = {
         name: [each._asdict() for each in fields[name]] for name in ("timeline", "differences")
     }
-    spectra = result.spectra and result.spectra._asdict()
-    return {"file": fields.pop("source"), **fields, **records, "spectra": spectra, **settings}
+    records |= {name: fields[name] and fields[name]._asdict() for name in ("spectra", "judged")}
+    return {"file": fields.pop("source"), **fields, **records, **settings}

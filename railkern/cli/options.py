@@ -68,9 +68,11 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
 
 
 def add_method(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", type=Path, help="from railkern train, as one more view")
     parser.add_argument(
-        "--healthy", metavar="CLASS", help="(one called healthy or normal, or the only one)"
+        "--model", type=Path, help="from railkern train, to be heard beside the spectra"
+    )
+    parser.add_argument(
+        "--healthy", metavar="CLASS", help="(one called healthy, normal, good or the like)"
     )
     add_counts(parser, {"--window": "samples in a window (from the data)"})
     parser.add_argument("--device", help="where to run the model, such as cuda:1 (cpu)")

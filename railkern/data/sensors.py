@@ -38,6 +38,18 @@ class Sensors(NamedTuple):
         """With these channels, units and rate. Missing samples become holes."""
         return self._at_rate(self._in_units(mended(self._with_channels(recording))))
 
+    def completed(self, recording: Recording) -> Recording:
+        """With a constant in place of each named channel that it lacks, if it has some."""
+        lacking = _lacking(recording, self.channels) if recording.is_named and self.is_named else []
+        if not 0 < len(lacking) < len(self.channels):
+            return recording
+        return replace(
+            recording.noting(f"lacks channel {listing(lacking)}"),
+            x=torch.nn.functional.pad(recording.x, (0, 0, 0, len(lacking))),
+            channels=(*recording.channels, *lacking),
+            units=(*recording.units, *[""] * len(lacking)),
+        )
+
     def _with_channels(self, recording: Recording) -> Recording:
         if recording.channels == self.channels:
             return recording
@@ -80,7 +92,16 @@ class Sensors(NamedTuple):
 
 
 def unified(recordings: Sequence[Recording]) -> list[Recording]:
-    """On the channels that all have, in the first units stated, and at the lowest rate."""
+    """On the sensors that they share."""
+    sensors, noted = shared_sensors(recordings)
+    return list(map(sensors.conform, noted))
+
+
+def shared_sensors(recordings: Sequence[Recording]) -> tuple[Sensors, list[Recording]]:
+    """The channels that all have, the first units stated, and the lowest rate.
+
+    Also the recordings, with a note on each that lacks a channel.
+    """
     named = [each for each in recordings if each.is_named]
     everything = list(dict.fromkeys(name for each in named for name in each.channels))
     channels, noted = (named or recordings)[0].channels, []
@@ -99,7 +120,7 @@ def unified(recordings: Sequence[Recording]) -> list[Recording]:
     matched = [Sensors(channels, fs)._with_channels(each) for each in noted]
     stated = zip(*(each.units for each in matched), strict=True)
     units = tuple(next(filter(unit_named, choices), choices[0]) for choices in stated)
-    return [Sensors(channels, fs, units).conform(each) for each in matched]
+    return Sensors(channels, fs, units), noted
 
 
 def _lacking(recording: Recording, names: Sequence[str]) -> list[str]:

@@ -1,49 +1,88 @@
-"""Labelling a recording with a trained classifier, which needs no examples."""
+"""Diagnosis by a trained classifier, which brings its own examples."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 
-from railkern.data.readers import Source, read
-from railkern.data.windows import batch_size, cut, window_starts
-from railkern.diagnosis.diagnoser import HEALTHY_NAMES
-from railkern.diagnosis.measuring import MOST_STRETCHES, WINDOWS_IN_A_STRETCH
-from railkern.diagnosis.verdict import Span, Verdict
+from railkern.data.readers import Source
+from railkern.data.recordings import Recording
+from railkern.diagnosis.diagnoser import Diagnoser
+from railkern.diagnosis.measure.choice import usual_scale
+from railkern.diagnosis.measure.instruments import Instruments
+from railkern.diagnosis.measure.meters import Meter, Stats
+from railkern.diagnosis.measure.summaries import Example, Summary
+from railkern.diagnosis.verdict import Verdict
+from railkern.models import TrainedModel
 from railkern.models.trained import as_model
+
+EXAMPLES_A_CLASS = 4
+KEPT = ("embedding", "energy")
+
+
+class _Opinion(Meter):
+    """Gives ``embedding``: the probabilities, and the features that they came from if wanted."""
+
+    def __init__(self, model: TrainedModel, with_features: bool) -> None:
+        super().__init__()
+        self.model, self.with_features = model, with_features
+
+    def forward(self, windows: Tensor) -> Stats:
+        if not self.with_features:
+            return {"embedding": self.model.predict_proba(windows)[:, None]}
+        features = self.model.embed(windows)
+        head: Any = self.model.network.head
+        chances = head(features.to(self.model.device)).softmax(-1).cpu()
+        both = torch.cat([chances, torch.nn.functional.normalize(features)], 1)
+        return {"embedding": both[:, None] / 2**0.5}
 
 
 def classify(model: Any, source: Source, *, healthy: str | None = None, **reading: Any) -> Verdict:
-    """The class of the most windows. A classifier never answers unknown, so ``score`` is 0."""
-    model = as_model(model)
-    classes = list(map(str, model.classes))
-    recording = model.sensors.conform(read(source, like=model.sensors, **reading))
-    starts = window_starts(recording, model.window)
-    batches = starts.split(batch_size(len(model.channels) * model.window))
-    chances = torch.cat([model.predict_proba(cut(recording.x, b, model.window)) for b in batches])
+    """The verdict of a classifier, or of its file. It is unknown if unlike all that it has seen."""
+    return diagnoser_of(as_model(model), healthy).diagnose(source, **reading)
 
-    count = min(max(len(starts) // WINDOWS_IN_A_STRETCH, 1), MOST_STRETCHES)
-    timeline = []
-    for own, begins in zip(chances.tensor_split(count), starts.tensor_split(count), strict=True):
-        chance, best = own.mean(0).max(0)
-        times = (int(n) / (recording.fs or 1) for n in (begins[0], begins[-1] + model.window))
-        timeline.append(Span(next(times), next(times), classes[best], float(chance), 0.0))
-    means = chances.mean(0)
-    label = classes[means.argmax()]
-    shares = {name: sum(span.label == name for span in timeline) / count for name in classes}
-    others = [
-        f"{s:.0%} of it looks like {name}" for name, s in shares.items() if s and name != label
+
+def diagnoser_of(model: TrainedModel, healthy: str | None = None) -> Diagnoser:
+    """A model file that holds no examples has an ideal one for each class in their place."""
+    names = list(map(str, model.classes))
+    ideal = [
+        {"class": k, "windows": [2.0, 1.0, 1.0], "embedding": [[row]] * 3}
+        for k, row in enumerate(torch.eye(len(names)).tolist())
     ]
-    return Verdict(
-        recording.source,
-        label,
-        float(means.max()),
-        0.0,
-        label,
-        tuple(timeline),
-        {},
-        recording.fs,
-        (*recording.notes, *others),
-        summary=label,
-        is_alarm=label != healthy if healthy else label.casefold() not in HEALTHY_NAMES,
-        probabilities=dict(zip(classes, means.tolist(), strict=True)),
-    )
+    examples = [
+        Example(
+            names[each["class"]],
+            f"training example {n + 1}",
+            Summary(
+                {name: torch.tensor(each[name]) for name in KEPT if name in each},
+                torch.tensor(each["windows"]),
+            ),
+            dead=tuple(each.get("dead", ())),
+        )
+        for n, each in enumerate(model.training.get("examples", ideal))
+    ]
+    scale = model.training.get("scale", [[1.0]] * len(model.channels))
+    instruments = _instruments(model, torch.tensor(scale), "examples" in model.training)
+    diagnoser = Diagnoser(instruments, examples=examples)
+    diagnoser.healthy = healthy
+    return diagnoser
+
+
+@torch.no_grad()
+def examples_to_keep(model: TrainedModel, recordings: Sequence[Recording]) -> dict[str, Any]:
+    """For a classifier's record of training: a few recordings of each class, as it sees them."""
+    scale, kept = usual_scale(recordings), []
+    instruments = _instruments(model, scale, with_features=True)
+    for k, name in enumerate(sorted({each.label for each in recordings})):
+        own = [each for each in recordings if each.label == name]
+        for recording in own[:: -(-len(own) // EXAMPLES_A_CLASS)]:
+            example, _ = instruments.example(recording)
+            stats, windows = example.summary
+            values = {name: stats[name].double().round(decimals=5).tolist() for name in KEPT}
+            kept.append({"class": k, "windows": windows.tolist(), "dead": example.dead, **values})
+    return {"examples": kept, "scale": scale.tolist()}
+
+
+def _instruments(model: TrainedModel, scale: Tensor, with_features: bool) -> Instruments:
+    return Instruments(model.sensors, model.window, scale, own_meter=_Opinion(model, with_features))

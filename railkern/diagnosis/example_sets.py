@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from railkern import storage
 from railkern.data.sensors import Sensors
-from railkern.diagnosis import format_1
-from railkern.diagnosis.measuring import Instruments
-from railkern.diagnosis.summaries import Example, Summary
+from railkern.diagnosis import migrations
+from railkern.diagnosis.measure.instruments import Instruments
+from railkern.diagnosis.measure.summaries import Example, Summary
 from railkern.models import TrainedModel
 
 KIND = "railkern example set"
@@ -29,7 +29,7 @@ def write(
         | {
             "window": instruments.window,
             "is_coupled": instruments.is_coupled,
-            "has_one_view": instruments.stored is not None,
+            "has_one_view": instruments.own_meter is not None,
             "model": model and model.header(),
             "examples": [{name: getattr(each, name) for name in _FACTS} for each in examples],
         }
@@ -61,12 +61,13 @@ def read(
         if "examples" in header:
             scale, has_one_view = groups[""]["scale"], header["has_one_view"]
             examples = [
-                _example(facts, groups[str(n)]) for n, facts in enumerate(header["examples"])
+                _example(facts, groups[str(n)], window)
+                for n, facts in enumerate(header["examples"])
             ]
         else:
             scale = groups["weights"].get("standardize.std", torch.ones(len(sensors.channels), 1))
-            examples, has_one_view = format_1.examples_in(header, groups[""]), True
-        stored = format_1.StoredView(window, scale, model) if has_one_view else None
+            examples, has_one_view = migrations.examples_of_format_1(header, groups[""]), True
+        stored = migrations.StoredView(window, scale, model) if has_one_view else None
         instruments = Instruments(
             sensors, window, scale, model, header.get("is_coupled", False), stored
         )
@@ -75,8 +76,8 @@ def read(
     return instruments, examples, header
 
 
-def _example(facts: dict[str, Any], tensors: dict[str, Tensor]) -> Example:
+def _example(facts: dict[str, Any], tensors: dict[str, Tensor], window: int) -> Example:
     windows = tensors.pop("windows")
     stats = {name: value.expand(3, *value.shape[1:]) for name, value in tensors.items()}
     facts["dead"] = tuple(facts["dead"])
-    return Example(**facts, summary=Summary(stats, windows))
+    return Example(**facts, summary=Summary(migrations.with_energy(stats, window), windows))

@@ -1,65 +1,93 @@
 """A diagnoser as one module of standard operators, for export."""
 
-import warnings
-
 import torch
 from torch import Tensor, nn
 
 from railkern.data.quality import OVERLOAD
+from railkern.diagnosis.changes import has_change
+from railkern.diagnosis.decide import Doubts
 from railkern.diagnosis.diagnoser import Diagnoser
-from railkern.diagnosis.judging import without_sensor
-from railkern.diagnosis.matching import Matcher
-from railkern.diagnosis.summaries import Summary
+from railkern.diagnosis.judge import Sighted
+from railkern.diagnosis.measure.coverage import silent_in
+from railkern.diagnosis.measure.instruments import MOST_STRETCHES, WINDOWS_IN_A_STRETCH
+from railkern.diagnosis.measure.summaries import Summary
 
 OUTPUTS = ("label", "confidence", "score", "probabilities")
+NOT_EXPORTABLE = {"orders": "shaft orders", "lagged": "the prediction of coupled sensors"}
 
 
 class Graph(nn.Module):
-    """Maps a signal ``(C, samples)``, at the examples' rate and taken as steady, to ``OUTPUTS``.
+    """Maps a signal ``(C, samples)``, at the examples' rate, to ``OUTPUTS``.
 
-    The label is an index into ``Diagnoser.classes``, or -1 for unknown. A signal with a dead
-    channel, or with a value that is missing or out of range, is unknown.
+    The label is an index into ``Diagnoser.classes``, or -1 for none. A signal that changes, or has
+    a dead channel or a value that is missing or out of range, gets none.
+
+    Args:
+        lesser: Leave out what standard operators cannot compute, rather than refuse.
     """
 
-    def __init__(self, diagnoser: Diagnoser) -> None:
+    def __init__(self, diagnoser: Diagnoser, lesser: bool = False) -> None:
         super().__init__()
-        instruments, examples = diagnoser.instruments, diagnoser.examples
-        if instruments.is_coupled:
+        self.judge, self.instruments = diagnoser.judge, diagnoser.instruments
+        statistics = self.judge.library.panel().scope.statistics
+        lost = [words for name, words in NOT_EXPORTABLE.items() if name in statistics]
+        kept = statistics - NOT_EXPORTABLE.keys()
+        if kept <= {"energy"}:
+            raise ValueError(f"these examples hold only {lost[-1]}, which cannot be exported")
+        if lost and not lesser:
             raise ValueError(
-                "the view of coupled sensors cannot be exported, since it needs an "
-                "eigendecomposition. Export a trained model instead"
+                f"{' and '.join(lost)} cannot be exported, so the graph would not judge as "
+                "diagnose does. To export a graph that does without, pass --lesser"
             )
-        stats = {
-            name: value for name, value in examples[0].summary.stats.items() if name != "orders"
-        }
-        if all("orders" in each.summary.stats for each in examples):
-            warnings.warn(
-                "the view of shaft orders cannot be exported, so the graph judges without it, "
-                "as diagnose does where it knows no speed",
-                stacklevel=2,
-            )
-        matcher = diagnoser.judge.matcher(Summary(stats, examples[0].summary.windows))
-        assert isinstance(matcher, Matcher)
-        self.matcher, self.instruments = matcher, instruments
-        self.meters = nn.ModuleList(instruments.meters)
+        self.panel = self.judge.library.panel(kept)
+        self.meters = nn.ModuleList(self.instruments.meters)
+        self._channels = sorted(self.judge.library.channels)
+        self._fit_all_that_is_lazy()
+
+    def _fit_all_that_is_lazy(self) -> None:
+        """Or the fitting would be traced too."""
+        summary = self.panel.examples[0].summary
+        self.panel.traces(self.panel.see(summary))
+        if len(self.panel.names) > 1:
+            self.panel.classes  # noqa: B018
+        if len(self.panel.baseline):
+            guard = self.judge.library.guard_beside(self.panel, self.panel.scope.statistics)
+            guard.states  # noqa: B018
 
     def forward(self, signal: Tensor) -> tuple[Tensor, ...]:
-        window, hop = self.instruments.window, self.instruments.hop
         is_number = signal.abs() < OVERLOAD
-        signal = torch.where(is_number, signal, 0)
-        count = (signal.shape[-1] - window) // hop + 1
-        windows = signal[:, hop * torch.arange(count)[:, None] + torch.arange(window)].transpose(
-            0, 1
+        stretches = self._stretches(torch.where(is_number, signal, 0))
+        whole = self.instruments.settled(stretches.merged())
+        whole = whole._replace(stats={k: whole.stats[k] for k in self.panel.scope.statistics})
+
+        is_silent = silent_in(stretches.stats["energy"])
+        traces = self.panel.traces(self.panel.see(self.instruments.settled(stretches)))
+        is_broken = is_silent[:, self._channels].any() | ~is_number.all()
+        no = torch.tensor(False)
+        doubts = Doubts(
+            is_blind=is_broken | has_change(traces, stretches.windows),
+            lacks_sensor=no,
+            has_gaps=no,
+            is_too_short=self.judge.is_too_short(self.panel, whole.windows),
+            is_untested=no,
         )
+        sighted = Sighted(whole, self.panel, self.panel.see(whole), frozenset())
+        decision = self.judge.decision(sighted, doubts)
+        return tuple(getattr(decision, name)[0] for name in OUTPUTS)
+
+    def _stretches(self, signal: Tensor) -> Summary:
+        """Those of ``Instruments.measure``, padded with copies that count no windows."""
+        starts = self.instruments.starts_to_the_end(signal.shape[-1])
+        windows = signal[:, starts[:, None] + torch.arange(self.instruments.window)].transpose(0, 1)
+        places, total = torch.ones_like(starts).cumsum(0) - 1, torch.ones_like(starts).sum()
+        count = (total // WINDOWS_IN_A_STRETCH).clamp(1, MOST_STRETCHES)
+        rows = torch.arange(MOST_STRETCHES)
+        members = (places * count // total == rows.minimum(count - 1)[:, None]).float()
+        sizes = members.sum(1)
+        shares = members / sizes[:, None]
         stats = {
-            name: values.mean(0, keepdim=True)
+            name: (shares @ values.flatten(1)).view(-1, *values.shape[1:])
             for meter in self.meters
             for name, values in meter(windows).items()
         }
-        summary = self.instruments.settled(
-            Summary(stats, torch.ones_like(windows[:, 0, 0]).sum()[None])
-        )
-        used = signal[list(self.matcher.scope.channels)]
-        is_broken = (used.amax(-1) == used.amin(-1)).any() | ~is_number.all()
-        found = without_sensor(self.matcher.match(summary), is_broken[None])
-        return tuple(getattr(found, name)[0] for name in OUTPUTS)
+        return Summary(stats, sizes * (rows < count))

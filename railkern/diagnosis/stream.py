@@ -9,6 +9,7 @@ from torch import Tensor
 from railkern.checks import check_count
 from railkern.data.quality import OVERLOAD
 from railkern.data.recordings import Recording
+from railkern.diagnosis.decide import Cause
 from railkern.diagnosis.diagnoser import Diagnoser
 from railkern.diagnosis.verdict import Span
 
@@ -27,6 +28,7 @@ class Stream:
     Attributes:
         speed: The machine's, which you may set as it changes.
         onset: When the signal began to have its present label.
+        sensors: What is wrong with any sensor now, by name. With a dead one, no span is healthy.
     """
 
     def __init__(
@@ -36,12 +38,16 @@ class Stream:
         self._kept = check_count("memory", memory, low=1) * diagnoser.window
         self._debounce = check_count("debounce", debounce, low=1)
         self._recent = self._waiting = torch.empty(len(diagnoser.channels), 0)
+        self.sensors: dict[str, str] = {}
         self._samples_seen = 0
         self._settled: Span | None = None
         self._dissent: list[Span] = []
 
     def feed(self, chunk: NDArray[Any] | Tensor) -> list[Span]:
-        """Add ``(channels, samples)``. Returns a verdict for each window that this completes."""
+        """Add ``(channels, samples)``. Returns a verdict for each window that this completes.
+
+        There is none for the first few, while they look healthy but are too short to pass.
+        """
         x = torch.atleast_2d(
             torch.asarray(chunk, dtype=torch.float32, device="cpu", copy=True, requires_grad=False)
         )
@@ -53,20 +59,25 @@ class Stream:
             raise ValueError("the chunk holds NaN, infinite or overload values, and was not taken")
         x, window = torch.cat([self._waiting, x], -1), self.diagnoser.window
         *windows, self._waiting = x.tensor_split(list(range(window, x.shape[-1] + 1, window)), -1)
-        return [self._debounced(self._judged(each)) for each in windows]
+        return [self._debounced(span) for each in windows if (span := self._judged(each))]
 
     @torch.inference_mode()
-    def _judged(self, window: Tensor) -> Span:
+    def _judged(self, window: Tensor) -> Span | None:
         diagnoser, judge = self.diagnoser, self.diagnoser.judge
         self._recent = torch.cat([self._recent, window], -1)[:, -self._kept :]
         self._samples_seen += window.shape[-1]
         recording = Recording(self._recent, diagnoser.fs, diagnoser.channels, speed=self.speed)
         measured = diagnoser.instruments.measure(recording, least=2)
-        first, after = judge.steady_parts(measured)[-1]
-        (part,) = judge.parts(measured, [(first, after)])
-        start = self._samples_seen - self._recent.shape[-1] + measured.bounds[first]
+        _, runs = judge.runs(measured)
+        # A span has no room to say that a sensor is dead, so the others may not vouch for it.
+        part = judge.part(measured, *runs[-1], vouch=False)
+        problems = judge.faulty_sensors(part.sighted.dead, part)
+        self.sensors = {diagnoser.channels[row]: problem for row, problem in problems.items()}
+        if part.cause is Cause.TOO_SHORT and self._samples_seen < self._kept:
+            return None
+        start = self._samples_seen - self._recent.shape[-1] + measured.bounds[part.first]
         times = (start / (diagnoser.fs or 1), self._samples_seen / (diagnoser.fs or 1))
-        return Span(*times, part.label, float(part.found.confidence), float(part.found.score))
+        return Span(*times, part.label, float(part.decision.confidence), float(part.decision.score))
 
     def _debounced(self, span: Span) -> Span:
         if self._settled is None or span.label != self._settled.label:

@@ -10,14 +10,13 @@ import torch
 from torch import Tensor
 
 from railkern.data.names import listing
-from railkern.data.sources import read_labelled
-from railkern.diagnosis.diagnoser import Diagnoser, healthy_among
-from railkern.diagnosis.explaining import SURE
-from railkern.diagnosis.judging import Judge
-from railkern.diagnosis.matching import TUNING, Tuning
-from railkern.diagnosis.measuring import Instruments, Measured
-from railkern.diagnosis.summaries import Example
-from railkern.models.trained import as_model
+from railkern.diagnosis.decide import SURE
+from railkern.diagnosis.diagnoser import checked_class, model_and_recordings
+from railkern.diagnosis.judge import Judge
+from railkern.diagnosis.library import Library, healthy_among, refuse_contradictions
+from railkern.diagnosis.measure.choice import instruments_for
+from railkern.diagnosis.measure.instruments import Instruments, Measured
+from railkern.diagnosis.measure.summaries import Example
 from railkern.notes import tell_about
 from railkern.progress import progress_bar
 
@@ -111,21 +110,25 @@ def validate(
         data: As for :meth:`Diagnoser.from_examples`, like the other arguments.
         by: A condition, such as ``"speed"``, each of whose values is left out in turn instead.
     """
-    model = model if model is None or isinstance(model, torch.nn.Module) else as_model(model)
-    recordings = read_labelled(
-        data, labels, like=getattr(model, "sensors", None), **reading
-    ).recordings
-    diagnoser = Diagnoser.for_recordings(recordings, model, healthy, window, device)
-    cases = measure_all(diagnoser.instruments, recordings)
-    tell_about(measured.recording for _, measured in cases)
+    model, recordings = model_and_recordings(model, data, labels, reading)
     classes = sorted({each.label for each in recordings})
-    name = healthy_among(classes, None if healthy is None else str(healthy))
+    name = healthy_among(classes, checked_class(healthy, classes))
+    instruments, recordings = instruments_for(recordings, name, model, window, device)
+    with torch.no_grad():
+        cases = [
+            (instruments.example(each)[0], instruments.query(each))
+            for each in progress_bar(recordings, "measuring", "file")
+        ]
+    tell_about(measured.recording for _, measured in cases)
+    refuse_contradictions([example for example, _ in cases])
+    # A copy among the examples would give away the answer.
+    cases = list({example.fingerprint: (example, query) for example, query in cases}.values())
     groups = _groups([example for example, _ in cases], by)
     trials: list[Trial] = []
     for group in progress_bar(sorted(set(groups)), "validating", "fold"):
         examples = [case[0] for case, own in zip(cases, groups, strict=True) if own != group]
         queries = [case[1] for case, own in zip(cases, groups, strict=True) if own == group]
-        trials += trials_of(diagnoser.instruments, examples, queries, name)
+        trials += _trials_of(instruments, examples, queries, name)
     if not any(each.is_known for each in trials):
         raise ValueError(
             f"no class has two {'values of ' + by if by else 'recordings'}, so none can be left out"
@@ -133,51 +136,26 @@ def validate(
     return Validation(tuple(classes), name, tuple(trials))
 
 
-@torch.no_grad()
-def measure_all(
-    instruments: Instruments, recordings: Sequence[Any]
-) -> list[tuple[Example, Measured]]:
-    """Each recording as an example, and as a query."""
-    return [
-        (instruments.example(each)[0], instruments.measure(*instruments.conformed(each)))
-        for each in progress_bar(recordings, "measuring", "file")
-    ]
-
-
 @torch.inference_mode()
-def trials_of(
+def _trials_of(
     instruments: Instruments,
     examples: Sequence[Example],
     queries: Sequence[Measured],
     healthy: str | None,
-    tuning: Tuning = TUNING,
 ) -> list[Trial]:
     """Each query against all the examples, and against all but those of its own class."""
     classes, trials = {each.label for each in examples}, []
     for without in [None, *sorted(classes & {each.recording.label for each in queries})]:
-        kept = [each for each in examples if each.label != without]
-        left = {each.label for each in kept}
-        if not kept or (without and len(left) == 1 and healthy not in left):
-            continue  # a lone class that is not healthy would be taken for it
-        judge = Judge(instruments, kept, healthy if healthy in left else None, tuning)
+        if not (left := classes - {without}):
+            continue
+        kept = [each for each in examples if each.label in left]
+        judge = Judge(Library(instruments, kept, healthy if healthy in left else None))
         for query in queries:
-            truth = query.recording.label
+            source, truth = query.recording.source, query.recording.label
             if without in (None, truth):
                 part = judge.find(query).deciding
-                nearest, confidence = (
-                    kept[int(part.found.nearest)].label,
-                    float(part.found.confidence),
-                )
-                trials.append(
-                    Trial(
-                        query.recording.source,
-                        truth,
-                        truth in left,
-                        part.label,
-                        nearest,
-                        confidence,
-                    )
-                )
+                found = (part.label, part.nearest.label, float(part.decision.confidence))
+                trials.append(Trial(source, truth, truth in left, *found))
     return trials
 
 

@@ -49,6 +49,19 @@ class Spectra(NamedTuple):
     decibels: dict[str, tuple[float, ...]]
 
 
+class Judged(NamedTuple):
+    """What a verdict rests on.
+
+    Attributes:
+        time: The share of the recording's samples that were compared.
+        band: The share of the examples' frequencies.
+    """
+
+    time: float
+    band: float
+    channels: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Verdict:
     """The verdict on a whole recording.
@@ -56,8 +69,8 @@ class Verdict:
     Attributes:
         label: Its class, or ``None`` if it matches no example.
         confidence: The estimated chance that ``label`` is right.
-        score: Its distance to the nearest class, over the limit for a match. Above 1 is unknown,
-            so with healthy examples alone this is an anomaly score.
+        score: How far it is from a match with the nearest class. Above 1 there is none, so with
+            healthy examples alone this is an anomaly score.
         nearest: That class, even if it is too far.
         timeline: The same along time.
         channels: Each channel's share of the evidence, largest first.
@@ -93,6 +106,7 @@ class Verdict:
     reference: str | None = None
     differences: tuple[Difference, ...] = ()
     spectra: Spectra | None = None
+    judged: Judged | None = None
 
     @property
     def shown_confidence(self) -> str:

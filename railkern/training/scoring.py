@@ -19,6 +19,7 @@ from railkern.data.splits import OwnData
 from railkern.data.windows import Windows, window_starts
 from railkern.models import SPIMCLConfig, TrainedModel
 from railkern.models.trained import as_model
+from railkern.nn import Coherence, Standardize, Whiten
 from railkern.notes import tell, tell_about
 from railkern.training.evaluation import Score, evaluate_held
 from railkern.training.supervised import confusion_of, metrics
@@ -100,7 +101,8 @@ def evaluate(
         note = f"the model was trained on classes named {listing(known)}, which flatters it"
         folds[0] = folds[0]._replace(notes=(*folds[0].notes, note))
     given = {name: value for name, value in task.items() if value is not None}
-    result = score_few_shot(model, dataset, folds, with_baselines=True, **given)
+    seen = list(map(model.sensors.conform, dataset.seen() or folds[0].support))
+    result = score_few_shot(model, dataset, folds, Windows(seen, model.window).sample(), **given)
     return replace(result, figures=result.figures | {"protocol": protocol or "standard"})
 
 
@@ -108,11 +110,13 @@ def score_few_shot(
     model: TrainedModel,
     dataset: Dataset,
     folds: list[Held],
+    examples: Tensor,
     *,
-    with_baselines: bool = False,
     shots: int = 1,
     **given: Any,
 ) -> Evaluation:
+    """``examples`` ``(B, C, L)`` are windows of other classes, to centre the baselines on."""
+
     def conformed(recordings: list[Recording] | None) -> Any:
         return recordings and list(map(model.sensors.conform, recordings))
 
@@ -134,16 +138,7 @@ def score_few_shot(
             network, folds, model.window, limit, shots=[shots], progress=True, **task
         )[0]
 
-    baselines = {}
-    if with_baselines:
-        examples = Windows(conformed(dataset.seen()) or held.support, model.window).sample()
-        configs = [SPIMCLConfig()]
-        if isinstance(model.config, SPIMCLConfig) and not model.config.front.augments:
-            configs.append(model.config)
-        for config in configs:
-            untrained = replace(config, method="untrained")
-            network = untrained.build(len(model.channels), model.window, examples)
-            baselines[config.front_end] = score(network)
+    baselines = {name: score(each) for name, each in _baselines(model, examples).items()}
     ours = score(model.few_shot)
     return Evaluation(
         ours.accuracy,
@@ -155,6 +150,24 @@ def score_few_shot(
         baselines,
         held.notes,
     )
+
+
+@torch.no_grad()
+def _baselines(model: TrainedModel, examples: Tensor) -> dict[str, nn.Module]:
+    """The untrained spectrum, and the model's own front end if that measures something else."""
+    shape, config = (len(model.channels), model.window), model.config
+    found = {"spectrum": SPIMCLConfig(method="untrained").build(*shape, examples)}
+    if isinstance(config, SPIMCLConfig) and not config.front.augments:
+        # Fitted anew to the data under test, a prediction would explain its faults away.
+        own = replace(config, method="untrained").build(*shape)
+        fitted = {type(each): each for each in model.network.modules()}
+        for layer in own.modules():
+            if isinstance(layer, (Standardize, Whiten, Coherence)):
+                layer.load_state_dict(fitted[type(layer)].state_dict())
+        if config.front.is_centred:
+            own.mean = own.clean(examples).mean(0).view_as(own.get_buffer("mean"))
+        found[config.front_end] = own
+    return dict(found)
 
 
 def score_classifier(

@@ -17,6 +17,8 @@ from railkern.data.recordings import Recording
 from railkern.data.sources import open_dataset
 from railkern.data.splits import OwnData
 from railkern.data.windows import Windows
+from railkern.diagnosis.classifier import examples_to_keep
+from railkern.diagnosis.detectors.learned import spread_of
 from railkern.models import TrainedModel
 from railkern.notes import tell_about
 from railkern.training import checkpoint, episodic, supervised
@@ -126,7 +128,9 @@ def train(
             )
         if rank_and_size()[0] > 0:
             return trained
-    trained = replace(trained, training=trained.training | _held_out_score(trained, dataset))
+    kept = examples_to_keep(trained, recordings) if is_classifier else {}
+    scores = _held_out_score(trained, dataset, windows)
+    trained = replace(trained, training=trained.training | kept | scores)
     if path and progress:
         trained.save(path)
         progress.unlink()
@@ -190,14 +194,13 @@ def _already_trained(
     return found
 
 
-def _held_out_score(model: TrainedModel, dataset: Dataset) -> dict[str, float]:
+def _held_out_score(model: TrainedModel, dataset: Dataset, windows: Windows) -> dict[str, float]:
     try:
         if model.is_classifier and (recordings := dataset.labelled("test")):
             score = score_classifier(model, dataset, recordings)
         elif not model.is_classifier and (held := dataset.validation()):
-            score = score_few_shot(
-                model, dataset, [held], shots=model.training["shots"], episodes=200
-            )
+            task = {"shots": model.training["shots"], "episodes": 200}
+            score = score_few_shot(model, dataset, [held], windows.sample(512), **task)
         else:
             log.info("nothing was held out to score: see --validation-classes and --hold-out")
             return {}
@@ -205,4 +208,13 @@ def _held_out_score(model: TrainedModel, dataset: Dataset) -> dict[str, float]:
         log.warning(f"what was held out could not be scored: {error}")
         return {}
     log.info(f"held out, {score.task}: {score.accuracy:.2%} +/- {100 * score.ci95:.2f}")
-    return {"score": score.accuracy}
+    if model.is_classifier:
+        return {"score": score.accuracy}
+    # These tell diagnosis how far to heed the model.
+    assert held
+    recordings = list(map(model.sensors.conform, held.support + (held.query or [])))
+    return {
+        "score": score.accuracy,
+        "untrained_score": score.baselines["spectrum"].accuracy,
+        "spread": spread_of(model, recordings),
+    }

@@ -4,8 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from railkern.diagnosis import Diagnoser
 from railkern.models import TrainedModel
-from tests.machines import machine, write_folder
+from tests.machines import bearing, machine, write_folder
 
 
 def is_png(name):
@@ -153,3 +154,17 @@ def test_plots_survive_any_name(railkern, tmp_path, plot):
     assert railkern.errors.count("Glyph") == 0
     assert railkern.errors.count("font") <= 1
     assert [path.name for path in tmp_path.glob("*g")] == [plot]
+
+
+def test_a_speed_is_for_the_files_and_not_the_examples(railkern):
+    for name, order, resonance in [("inner", 5.4, 1), ("outer", 3.6, 2)]:
+        Path("known", name).mkdir(parents=True)
+        np.savez(f"known/{name}/1.npz", x=bearing(order, 900, resonance).x, fs=12_000, rpm=900)
+    # At 1350 rpm, an outer race knocks as often as the inner one did at 900.
+    np.save("query.npy", bearing(3.6, 1350, 1.5).x)
+    command = "diagnose --examples known query.npy --fs 12000 --speed 1350 --json --save kept"
+    assert json.loads(railkern(command))[0]["nearest"] == "outer"
+    assert [each.speed for each in Diagnoser.load("kept").examples] == [900, 900]
+    assert "--lesser" in railkern("export kept --out graph.pt2", status=1)
+    railkern("diagnose --examples known query.npy --examples-speed 600 --save other")
+    assert [each.speed for each in Diagnoser.load("other").examples] == [600, 600]

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from railkern.data.simulator import CHANNELS, simulate
-from railkern.diagnosis import Diagnoser
+from railkern.diagnosis import Diagnoser, Stream
 from railkern.export import to_program
 
 FAULTS = ["coil_spring_2", "coil_spring_7", "vertical_damper_2", "yaw_damper_5"]
@@ -27,7 +27,7 @@ def diagnoser():
 
 @pytest.mark.parametrize("settings", [{}, {"track": "german-low"}, {"noise": 2}])
 def test_faults_are_named_with_no_model(diagnoser, settings):
-    assert diagnoser.views == ["residual"]
+    assert {"residual", "shape"} <= set(diagnoser.views)
     assert [diagnoser.diagnose(run(name, run=9, **settings)).label for name in FAULTS] == FAULTS
 
 
@@ -83,5 +83,17 @@ def test_export_says_that_it_cannot(diagnoser):
 
 def test_one_healthy_run_is_enough_to_see_that_sensors_are_coupled():
     diagnoser = Diagnoser.from_examples({"normal": simulate("normal", 30)})
-    assert diagnoser.views == ["residual"]
+    assert {"residual", "shape"} <= set(diagnoser.views)
     assert diagnoser.diagnose(simulate("yaw_damper_1", 20, run=1)).label is None
+
+
+def test_a_stream_with_a_dead_sensor_is_not_healthy(diagnoser):
+    x, stream = run("normal", run=9).x, Stream(diagnoser)
+    assert stream.feed(x)[-1].label == "normal"
+    x[3] = 0
+    assert (stream.feed(x)[-1].label, stream.sensors) == (None, {CHANNELS[3]: "dead"})
+
+
+def test_a_trace_of_a_fault_is_not_named(diagnoser):
+    verdicts = [diagnoser.diagnose(run(name, run=9, severity=0.01)) for name in FAULTS]
+    assert [each.label for each in verdicts] == ["normal"] * len(FAULTS)

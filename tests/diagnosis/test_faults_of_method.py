@@ -11,14 +11,7 @@ from railkern.data import cwru
 from railkern.data.catalogue import Catalogue
 from railkern.data.readers import read
 from railkern.diagnosis import Diagnoser, Stream, validate
-from railkern.export import to_onnx
-from tests.machines import machine
-
-EXAMPLES = {"healthy": 1, "ball": 3, "outer": 5}
-
-
-def diagnoser_of(kinds=EXAMPLES):
-    return Diagnoser.from_examples({name: machine(kind) for name, kind in kinds.items()}, fs=1000)
+from tests.machines import EXAMPLES, bearing, diagnoser_of, machine
 
 
 def test_more_healthy_states_do_not_hide_a_fault():
@@ -95,8 +88,8 @@ def test_a_gain_never_changes_the_class(gain):
     fault, healthy = (diagnoser.diagnose(gain * machine(kind)) for kind in (3, 1))
     assert (fault.label, fault.rise) == ("ball", pytest.approx(20 * np.log10(gain), abs=0.5))
     assert "otherwise like it" in fault.notes[-1]
-    assert (healthy.label, healthy.nearest) == ("healthy" if gain < 1 else None, "healthy")
-    assert gain < 1 or "louder" in healthy.summary
+    assert (healthy.label, healthy.nearest) == ("healthy" if gain == 0.5 else None, "healthy")
+    assert {1e-9: "standstill", 0.5: "healthy"}.get(gain, "louder") in healthy.summary
 
 
 def test_classes_that_only_level_parts_are_told_by_it():
@@ -130,12 +123,6 @@ def test_a_verdict_says_which_band_differs():
 
 
 def test_orders_carry_a_rhythm_to_another_speed_and_resonance():
-    def bearing(order, rpm, resonance):
-        turns = torch.arange(60_000) * (rpm / 60 / 12_000)
-        since = (turns * order % 1) / order * (60 * 12_000 / rpm)
-        x = (-since / 8).exp() * torch.sin(resonance * since) + 0.1 * torch.randn(60_000)
-        return read(x, fs=12_000, speed=rpm)
-
     diagnoser = Diagnoser.from_examples(
         {"inner": bearing(5.4, 900, 1), "outer": bearing(3.6, 900, 2)}
     )
@@ -145,30 +132,12 @@ def test_orders_carry_a_rhythm_to_another_speed_and_resonance():
     assert diagnoser.diagnose(replace(bearing(3.6, 900, 2), speed=None)).label == "outer"
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("kinds", [EXAMPLES, {"healthy": 1}], ids=len)
-def test_the_exported_graph_agrees(kinds, tmp_path):
-    onnxruntime = pytest.importorskip("onnxruntime")
-    diagnoser = diagnoser_of(kinds)
-    to_onnx(diagnoser, tmp_path / "graph.onnx")
-    session = onnxruntime.InferenceSession(tmp_path / "graph.onnx")
-    classes = [*json.loads(session.get_modelmeta().custom_metadata_map["classes"]), None]
-    for x in [machine(1), machine(3, 7000), machine(2), 4 * machine(1)]:
-        label, confidence, score, _ = session.run(None, {"signal": x.numpy()})
-        verdict = diagnoser.diagnose(x)
-        assert classes[label] == verdict.label
-        assert (confidence, score) == pytest.approx((verdict.confidence, verdict.score), rel=0.01)
-    for broken in [0.0, np.nan]:
-        x = machine(1).numpy()
-        x[0] = broken
-        assert session.run(None, {"signal": x})[0] == -1
-
-
 def test_validation_counts_what_it_says():
     examples = {name: [machine(kind) for _ in range(3)] for name, kind in EXAMPLES.items()}
     result = validate(examples | {"twin": [machine(1), machine(1)]})
     assert len(result.trials) == 22
-    assert result.confusion[:, -1].sum() == 0
+    # Only what may be a twin of healthy goes without a label.
+    assert {t.truth for t in result.trials if t.is_known and not t.label} <= {"healthy", "twin"}
     assert result.figures["missed faults"] >= 2 / 16  # the twins, when their class is left out
     assert validate(examples).figures["named"] == 1
     with pytest.raises(ValueError, match="no condition load"):

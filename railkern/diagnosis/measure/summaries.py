@@ -7,7 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from railkern.diagnosis.meters import KNOCK_BANDS, Meter, Stats, channel_pairs
+from railkern.diagnosis.measure.lagged import rearranged
+from railkern.diagnosis.measure.meters import KNOCK_BANDS, Meter, Stats, channel_pairs, energy_of
 
 
 class Summary(NamedTuple):
@@ -40,7 +41,7 @@ class Summary(NamedTuple):
         return Summary(stats, self.windows.sum(0, keepdim=True))
 
 
-@dataclass
+@dataclass(eq=False)
 class Example:
     """A labelled recording, as all that is kept of it.
 
@@ -59,6 +60,13 @@ class Example:
     dead: tuple[int, ...] = ()
     conditions: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def fingerprint(self) -> bytes:
+        """The same for two copies of a recording, and all but surely for no others."""
+        stats = self.summary.stats
+        name = next(name for name in ("power", "lagged", "stored", "embedding") if name in stats)
+        return stats[name][0].flatten()[:: max(stats[name][0].numel() // 256, 1)].numpy().tobytes()
+
 
 class Scope(NamedTuple):
     """What a recording and the examples can be compared on."""
@@ -70,8 +78,10 @@ class Scope(NamedTuple):
     def restrict(self, stats: Stats) -> Stats:
         """Also adds ``pairs``: the two rows of each pair that is left."""
         kept = {name: value for name, value in stats.items() if name in self.statistics}
+        if "lagged" in kept:
+            kept["lagged"] = rearranged(kept["lagged"], self.channels)
         if "power" not in kept:
-            return kept
+            return kept | {k: kept[k][:, list(self.channels)] for k in ["energy"] if k in kept}
         _, count, bands, _ = kept["power"].shape
         if (self.band, len(self.channels)) == (1, count):
             return kept | {"pairs": torch.tensor(channel_pairs(count)).view(-1, 2).T}
@@ -84,6 +94,7 @@ class Scope(NamedTuple):
             if a in places and b in places
         ]
         kept["power"] = kept["power"][:, rows, :bands]
+        kept["energy"] = energy_of(kept["power"])
         if "knocks" in kept:
             kept["knocks"] = kept["knocks"][:, rows, :quarters]
         if "orders" in kept:

@@ -14,7 +14,7 @@ from railkern.ops.window_statistics.reference import (
     pooled,
 )
 
-__all__ = ["KNOCK_BANDS", "TINY", "Meter", "Network", "Spectra", "Stats", "channel_pairs", "pooled"]
+__all__ = ["KNOCK_BANDS", "TINY", "channel_pairs", "pooled"]
 
 MOST_BANDS = 64
 
@@ -38,25 +38,32 @@ class Meter(nn.Module):
         return sums
 
     def settled(self, means: Stats) -> Stats:
-        """What is kept of the means over a stretch."""
-        return means
+        """What takes the place of its means over a stretch."""
+        return {}
 
 
 class Spectra(Meter):
-    """Gives ``power`` ``(n, C, bands, bins)``, ``knocks`` and, of two or more, ``cross``."""
+    """Gives ``power`` ``(n, C, bands, bins)``, its mean ``energy``, ``knocks`` and ``cross``."""
 
     def __init__(self, window: int, scale: Tensor) -> None:
         super().__init__()
         self.bands = min(MOST_BANDS, window // 2) // KNOCK_BANDS * KNOCK_BANDS
         self.scale = scale
-        self.names = ("power", "knocks", "cross") if len(scale) > 1 else ("power", "knocks")
 
     def forward(self, windows: Tensor) -> Stats:
-        return dict(zip(self.names, of_windows(windows, self.scale, self.bands), strict=False))
+        return self._named(*of_windows(windows, self.scale, self.bands))
 
     def sums(self, x: Tensor, starts: Tensor, window: int, slots: Tensor, count: int) -> Stats:
         found = window_statistics(x.float(), self.scale, starts, slots, count, window, self.bands)
-        return dict(zip(self.names, found, strict=False))
+        return self._named(*found)
+
+    def _named(self, power: Tensor, knocks: Tensor, cross: Tensor) -> Stats:
+        stats = {"power": power, "energy": energy_of(power), "knocks": knocks}
+        return stats | {"cross": cross} if len(self.scale) > 1 else stats
+
+
+def energy_of(power: Tensor) -> Tensor:
+    return power.flatten(2).mean(-1)
 
 
 class Network(Meter):

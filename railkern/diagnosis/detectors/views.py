@@ -5,14 +5,15 @@ A part is a channel or a pair of channels. None of the views changes with a unif
 
 from collections.abc import Callable
 from functools import cache
-from typing import Literal, NamedTuple
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from railkern.diagnosis.meters import TINY, Stats, pooled
+from railkern.diagnosis.measure.meters import TINY, Stats, pooled
 
 DYNAMIC_RANGE = 1e-5  # of a channel's mean power. Below it lie leakage and rounding
 
@@ -25,7 +26,7 @@ class View(NamedTuple):
         tolerance: The root mean square by which it can differ on one machine in one state.
         least_noise: The same by chance, where the examples show less or cannot show it.
         peak: The same for a rise in a single band, which the mean would dilute.
-        parts: Whether each part speaks of one channel alone.
+        is_by_channel: Whether each part speaks of one channel alone.
     """
 
     name: str
@@ -35,12 +36,20 @@ class View(NamedTuple):
     tolerance: float
     least_noise: float = 0.001
     peak: float | None = None
-    parts: Literal["channels", "others"] = "channels"
+    is_by_channel: bool = False
 
 
-def level(stats: Stats) -> Tensor:
-    """``(N,)``, in decibels. It is kept from the views, and judged on its own."""
-    return 10 * (_mean_power(stats) + TINY).log10().mean((1, 2))
+class Viewed(NamedTuple):
+    """The examples in one view.
+
+    Attributes:
+        vectors: ``(N, parts, D)``.
+        noise: ``(N, parts)``, the mean square by which chance moves a single window.
+    """
+
+    view: View
+    vectors: Tensor
+    noise: Tensor
 
 
 def band_logs(stats: Stats) -> Tensor:
@@ -83,14 +92,9 @@ def coherence(stats: Stats) -> Tensor:
 
 def balance(stats: Stats) -> Tensor:
     """The ratio and the correlation of each pair over all bands, as of a motor's three currents."""
-    amplitudes = (_mean_power(stats) + TINY).sqrt()
+    amplitudes = (stats["energy"][..., None] + TINY).sqrt()
     first, second = (amplitudes[:, rows] for rows in stats["pairs"])
     return torch.cat([(first / second).log(), stats["cross"].mean(2) / first / second], -1) / 2**0.5
-
-
-def knocks(stats: Stats) -> Tensor:
-    """How impulsive each of four bands is."""
-    return stats["knocks"]
 
 
 def orders(stats: Stats) -> Tensor:
@@ -114,24 +118,19 @@ def embedding(stats: Stats) -> Tensor:
     return stats["embedding"] * stats["embedding"].shape[-1] ** 0.5
 
 
-def stored(stats: Stats) -> Tensor:
-    """The one view that an example set of format 1 holds."""
-    return stats["stored"]
-
-
 # docs/accuracy.md says how the weights and tolerances were chosen.
 VIEWS = (
-    View("shape", shape, "power", weight=0.25, tolerance=0.3, peak=1.5),
-    View("resonances", resonances, "power", weight=1.5, tolerance=0.25),
-    View("lines", lines, "power", weight=0.5, tolerance=0.3, peak=1.5),
-    View("knocks", knocks, "knocks", weight=0.5, tolerance=0.15),
-    View("transmission", transmission, "cross", weight=1.0, tolerance=0.25, parts="others"),
-    View("coherence", coherence, "cross", weight=1.5, tolerance=0.12, parts="others"),
-    View("balance", balance, "cross", weight=0.25, tolerance=0.1, parts="others"),
-    View("orders", orders, "orders", weight=3.0, tolerance=0.6, least_noise=0.2, parts="others"),
-    View("model", embedding, "embedding", weight=2.0, tolerance=0.5, parts="others"),
-    View("stored", stored, "stored", weight=1.0, tolerance=0.2),
+    View("shape", shape, "power", weight=0.25, tolerance=0.3, peak=1.5, is_by_channel=True),
+    View("resonances", resonances, "power", weight=1.5, tolerance=0.25, is_by_channel=True),
+    View("lines", lines, "power", weight=0.5, tolerance=0.3, peak=1.5, is_by_channel=True),
+    View("knocks", itemgetter("knocks"), "knocks", weight=0.5, tolerance=0.15, is_by_channel=True),
+    View("transmission", transmission, "cross", weight=1.0, tolerance=0.25),
+    View("coherence", coherence, "cross", weight=1.5, tolerance=0.12),
+    View("balance", balance, "cross", weight=0.25, tolerance=0.1),
+    View("orders", orders, "orders", weight=3.0, tolerance=0.6, least_noise=0.2),
+    View("stored", itemgetter("stored"), "stored", weight=1.0, tolerance=0.2),  # see migrations
 )
+MODEL_VIEW = View("model", embedding, "embedding", weight=1.0, tolerance=0.5)
 
 
 @cache
@@ -147,12 +146,8 @@ def _widening_bands(bins: int) -> NDArray[np.float32]:
     return (((index >= edges[:-1]) & (index < edges[1:])) / np.diff(edges)).astype(np.float32)
 
 
-def _mean_power(stats: Stats) -> Tensor:
-    return stats["power"].flatten(2).mean(-1, keepdim=True)
-
-
 def _floor(stats: Stats) -> Tensor:
-    return DYNAMIC_RANGE * _mean_power(stats) + TINY
+    return DYNAMIC_RANGE * stats["energy"][..., None] + TINY
 
 
 def _less_trend(logs: Tensor) -> Tensor:

@@ -1,13 +1,19 @@
-"""Example sets of format 1, which hold one view: a blurred spectrum, or a model's features."""
+"""Brings example sets and models of earlier releases to today's form, as they are opened.
+
+Format 1 holds one view: a blurred spectrum, or a model's features. Early sets of format 2 lack
+each channel's energy, and on coupled sensors hold no spectra. Early models lack the score of the
+untrained spectrum.
+"""
 
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from railkern.diagnosis.meters import Meter, Network, Stats
-from railkern.diagnosis.summaries import Example, Summary
-from railkern.models import TrainedModel
+from railkern.diagnosis.measure.lagged import LAGS
+from railkern.diagnosis.measure.meters import Meter, Network, Stats, energy_of
+from railkern.diagnosis.measure.summaries import Example, Summary
+from railkern.models import SPIMCLConfig, TrainedModel
 from railkern.nn import LogSpectrum
 
 LINE_WEIGHT, LEAST_LINE = 0.5, 1.2
@@ -39,7 +45,24 @@ class StoredView(Meter):
         }
 
 
-def examples_in(header: dict[str, Any], tensors: dict[str, Tensor]) -> list[Example]:
+def with_energy(stats: Stats, window: int) -> Stats:
+    if "energy" in stats or not stats.keys() & {"power", "lagged"}:
+        return stats
+    if "power" in stats:
+        return stats | {"energy": energy_of(stats["power"])}
+    variances = stats["lagged"].diagonal(dim1=1, dim2=2).chunk(LAGS + 1, 1)[0]
+    return stats | {"energy": variances * window * 3 / 8}  # the taper's mean square
+
+
+def with_untrained_score(model: TrainedModel) -> dict[str, Any]:
+    """Its record of training. A front end that predicts is for faults that no spectrum shows."""
+    record, config = model.training, model.config
+    if "score" in record and isinstance(config, SPIMCLConfig) and config.front.lags:
+        return {"untrained_score": 1 / record["ways"]} | record
+    return record
+
+
+def examples_of_format_1(header: dict[str, Any], tensors: dict[str, Tensor]) -> list[Example]:
     """Their noise was stored as a number, from which two halves that differ so much are made."""
     vectors, windows = tensors["vector"], tensors["windows"]
     offsets = (tensors["noise"].nan_to_num(0) / vectors.shape[-1]).sqrt()[..., None]

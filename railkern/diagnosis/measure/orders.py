@@ -11,7 +11,7 @@ from torch import Tensor
 
 from railkern.data.recordings import Recording
 from railkern.data.windows import cut, longest_stretch, window_starts
-from railkern.diagnosis.meters import KNOCK_BANDS, TINY, pooled
+from railkern.diagnosis.measure.meters import KNOCK_BANDS, TINY, pooled
 
 LOWEST, HIGHEST, PER_OCTAVE = 0.7, 12.0, 36
 FEWEST_TURNS, MOST_TURNS = 8, 64  # in one transform: fewer cannot resolve a line, and more drift

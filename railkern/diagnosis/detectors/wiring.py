@@ -6,7 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from railkern.diagnosis.prediction import LAGS, Predictor, rearranged
+from railkern.diagnosis.detectors.prediction import Predictor
+from railkern.diagnosis.measure.lagged import LAGS, rearranged
 
 SUSPECTS = 8  # sensors that are tried the other way round, or in one another's places
 MOST_MISTAKES = 3
@@ -37,7 +38,7 @@ def likeliest_wiring(predictor: Predictor, covariance: Tensor) -> Wiring:
         return rearranged(covariance, wiring.order, torch.tensor(wiring.signs))
 
     def oddness(wiring: Wiring) -> float:
-        logs, gains = predictor.residual(wired(wiring))
+        logs, gains = predictor.residuals(wired(wiring)[None])
         return float(logs.square().sum() + 4 * gains.square().sum())
 
     count = len(covariance) // (LAGS + 1)

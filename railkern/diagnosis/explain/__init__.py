@@ -1,0 +1,1 @@
+"""A decision in words, and the evidence for it."""
