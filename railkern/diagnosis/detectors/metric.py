@@ -52,7 +52,7 @@ class Metric:
 
     def __init__(self, viewed: Sequence[Viewed], examples: Examples) -> None:
         self._examples, count = examples, examples.references
-        vectors = [each.vectors.flatten(1).double() for each in viewed]
+        vectors = [each.vectors.flatten(1) for each in viewed]
         self._centres = [each.mean(0) for each in vectors]
         self._vectors = [each - mean for each, mean in zip(vectors, self._centres, strict=True)]
         self._sizes = torch.tensor([each.shape[1] for each in vectors]).double()[:, None]
@@ -70,7 +70,7 @@ class Metric:
         self._projection = self._projection_from(torch.ones(count, dtype=torch.bool))
         squares = self._projection.squared_distances(self._lengths, self._gram)
         for is_out in examples.folds():
-            projection = self._projection_from(~is_out[:count])
+            projection = self._projection_from(~is_out[:count], count)
             own, products = self._lengths[:, is_out], self._gram[:, is_out]
             squares[:, is_out] = projection.squared_distances(own, products)
         self.left_out = Distances(self._log(squares), self._by_chance(examples.windows, count))
@@ -105,18 +105,18 @@ class Metric:
         noise = self._window_noise / windows[:, None] + of_examples
         return self._log(noise.minimum(noise / 4 + 2 * of_examples))
 
-    def _projection_from(self, is_used: Tensor) -> Projection:
-        """Learned from the references in the mask ``(R,)``."""
-        count = len(is_used)
+    def _projection_from(self, is_used: Tensor, among: int | None = None) -> Projection:
+        """Learned from the references in the mask ``(R,)``, for the first ``among`` examples."""
+        count, gram = len(is_used), self._gram[:, :among]
         mates = (self._examples.is_same_class()[:count] & is_used).double()
         is_repeat = is_used & (mates.sum(1) > 1)
         members = mates[is_repeat].sum(1, keepdim=True)
         deviations = torch.eye(count)[is_repeat] - mates[is_repeat] / members
-        with_examples = deviations @ self._gram.mT
-        scatter = with_examples[..., :count] @ deviations.T
+        scatter = deviations @ gram[:, :count] @ deviations.T
         variance = scatter.diagonal(dim1=1, dim2=2).sum(1) / (1 - 1 / members).sum().clamp_min(1)
         ridge = (RIDGE * variance + self._noise.mean((1, 2)))[:, None, None]
         root = torch.linalg.cholesky(scatter + ridge * torch.eye(len(deviations)))
         directions = torch.linalg.solve_triangular(root, deviations, upper=False)
-        along = directions @ self._gram.mT
-        return Projection(directions, along, (self._lengths - along.square().sum(1))[:, None])
+        along = directions @ gram.mT
+        lengths = self._lengths[:, :among] - along.square().sum(1)
+        return Projection(directions, along, lengths[:, None])

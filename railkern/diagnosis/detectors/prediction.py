@@ -5,6 +5,7 @@ which hardly changes any spectrum, but makes the prediction's error grow along o
 Everything here works on a recording's lagged covariance, which is a running sum.
 """
 
+import copy
 from functools import reduce
 from typing import NamedTuple
 
@@ -45,11 +46,20 @@ class Predictor:
         # Pooled as they are, the recordings' different gains would blur the ties between sensors.
         self._fit(scaled(covariances[shares.argmax()].double(), self._scale))
         for _ in range(REFITS):
-            logs = self._corrections(torch.stack(list(map(self.ties, covariances)))).log()
-            logs = logs - shares @ logs
-            factors = (logs - logs.mean(1, keepdim=True)).exp() * self._scale
-            pooled = map(scaled, covariances, factors * shares.sqrt()[:, None])
-            self._fit(reduce(Tensor.add_, pooled))
+            self._refit(covariances, shares)
+
+    def refitted(self, covariances: Tensor, shares: Tensor) -> "Predictor":
+        """To other recordings, whose gains this one estimates."""
+        other = copy.copy(self)
+        other._refit(covariances, shares)
+        return other
+
+    def _refit(self, covariances: Tensor, shares: Tensor) -> None:
+        logs = self._corrections(torch.stack(list(map(self.ties, covariances)))).log()
+        logs = logs - shares @ logs
+        factors = (logs - logs.mean(1, keepdim=True)).exp() * self._scale
+        pooled = map(scaled, covariances, factors * shares.sqrt()[:, None])
+        self._fit(reduce(Tensor.add_, pooled))
 
     def _fit(self, covariance: Tensor) -> None:
         self._filter = error_filter(covariance, self._count) * self._scale.repeat(LAGS + 1)

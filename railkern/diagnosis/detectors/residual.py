@@ -30,7 +30,7 @@ class ResidualDetector:
         self._examples, self._hop = examples, hop
         self._is_usual = torch.full_like(examples.labels, len(examples.baseline) == 0).bool()
         self._is_usual[examples.baseline] = True
-        self._predictor = self._fitted_to(self._is_usual)
+        self._predictor = Predictor(*self._to_fit(self._is_usual))
         logs, self._gains = self._predictor.residuals(examples.stats["lagged"])
         self._count = self._gains.shape[1]
         shares = (examples.windows * self._is_usual).double()
@@ -111,9 +111,9 @@ class ResidualDetector:
             excused = excused + self._gains[self._examples.labels == label].mean(0).abs()
         return drifting(seen[1][0], excused)
 
-    def _fitted_to(self, is_used: Tensor) -> Predictor:
+    def _to_fit(self, is_used: Tensor) -> tuple[Tensor, Tensor]:
         windows = self._examples.windows[is_used].double()
-        return Predictor(self._examples.stats["lagged"][is_used], windows / windows.sum())
+        return self._examples.stats["lagged"][is_used], windows / windows.sum()
 
     def _curves_from(self, is_used: Tensor) -> Curves:
         examples = self._examples
@@ -128,7 +128,7 @@ class ResidualDetector:
         for is_out in self._examples.folds():
             offsets = self._offsets.clone()
             if (is_refitted := is_out & self._is_usual).any():
-                predictor = self._fitted_to(self._is_usual & ~is_out)
+                predictor = self._predictor.refitted(*self._to_fit(self._is_usual & ~is_out))
                 logs, _ = predictor.residuals(self._examples.stats["lagged"][is_refitted])
                 offsets[is_refitted] = logs - self._centre
             found.append((is_out, self._curves_from(~is_out), offsets[is_out]))

@@ -22,21 +22,32 @@ DEVIATIONS = 5  # by which chance may raise a single band
 
 
 class Tolerances:
-    """The :class:`Limits` of some views."""
+    """The :class:`Limits` of some views. Their P parts lie side by side, as mean squares."""
 
     def __init__(self, viewed: Sequence[Viewed], examples: Examples) -> None:
         rows = examples.baseline
         self._viewed = [Viewed(view, vectors[rows], noise[rows]) for view, vectors, noise in viewed]
         self._windows, count = examples.windows[rows], int((rows < examples.references).sum())
-        self._priors = [torch.full((len(rows),), each.view.tolerance**2) for each in viewed]
+        self._centres = [each.vectors.mean(0) for each in self._viewed]
+        self._centred = self._about_centres([each.vectors for each in self._viewed])
+        self._squares = _mean_squares(self._centred)
 
-        gaps = [_mean_squares(each.vectors[:count], each.vectors) for each in self._viewed]
+        parts = [each.vectors.shape[1] for each in viewed]
+        settings = [
+            (v.tolerance**2, 2 * v.least_noise**2, _room_for_chance(x)) for v, x, _ in viewed
+        ]
+        priors, least, room = torch.tensor(settings).repeat_interleave(torch.tensor(parts), 0).T
+        self._noise = room * torch.cat([each.noise for each in self._viewed], 1)
+        self._priors = priors + room * least
+
+        gaps = self._gaps([each.vectors[:count] for each in self._viewed])
         apart = without_selves(self._scores(gaps, self._priors, self._windows[:count]).T)
         self.is_mate = apart <= 1
-        self._tolerances = [
-            _own_tolerance(gap.amax(-1).T, self.is_mate, prior)
-            for gap, prior in zip(gaps, self._priors, strict=True)
+        own = [
+            _own_tolerance(gap.amax(-1).T, self.is_mate, each.view.tolerance**2).expand(-1, size)
+            for gap, each, size in zip(gaps.split(parts, -1), viewed, parts, strict=True)
         ]
+        self._tolerances = torch.cat(own, 1) + room * least
         # Another state may lie as far from these as they do from one another.
         is_other = ~self.is_mate & ~torch.eye(*apart.shape, dtype=torch.bool)
         to_other_state = apart.masked_fill(~is_other, torch.inf).amin(1)
@@ -45,63 +56,66 @@ class Tolerances:
         self.step = float(steps.median()) if len(steps) else 1.0
 
     def excess(self, seen: list[Tensor], windows: Tensor) -> Excess:
-        gaps = [_mean_squares(x, e.vectors) for x, e in zip(seen, self._viewed, strict=True)]
+        gaps = self._gaps(seen)
         scores = self._scores(gaps, self._tolerances, windows)
         peak = self._peak(seen, windows, scores.argmin(1))
         surprise = self._scores(gaps, self._priors, windows).amin(1).maximum(peak) / self.step
         return Excess(scores.maximum(peak[:, None]), surprise)
 
     def bluntness(self, windows: Tensor) -> Tensor:
-        ratios = [
-            self._limit(each, prior, windows)
-            / self._limit(each, prior, self._windows.amax(0, keepdim=True))
-            for each, prior in zip(self._viewed, self._priors, strict=True)
-        ]
-        return torch.stack([each.mean((1, 2)) for each in ratios]).mean(0)
+        longest = self._limits(self._priors, self._windows.amax(0, keepdim=True))
+        return (self._limits(self._priors, windows) / longest).mean((1, 2))
 
-    def _scores(self, gaps: list[Tensor], tolerances: list[Tensor], windows: Tensor) -> Tensor:
-        """``(Q, H)``: the largest difference in any view and part, over its limit."""
-        ratios = [
-            (gap / self._limit(each, tolerance, windows)).amax(-1)
-            for each, gap, tolerance in zip(self._viewed, gaps, tolerances, strict=True)
-        ]
-        return torch.stack(ratios).amax(0).sqrt()
+    def _about_centres(self, vectors: list[Tensor]) -> list[Tensor]:
+        """Each ``(n, parts, D)`` to ``(parts, n, D)``."""
+        return [(x - c).transpose(0, 1) for x, c in zip(vectors, self._centres, strict=True)]
 
-    def _limit(self, viewed: Viewed, tolerance: Tensor, windows: Tensor) -> Tensor:
-        """``(Q, H, parts)``, as a mean square."""
-        _, parts, size = viewed.vectors.shape
-        noise = viewed.noise * self._chance(windows)[..., None] + 2 * viewed.view.least_noise**2
-        # The fewer the values and the more the parts, the further chance takes the worst.
-        room = (1 + 3 * math.sqrt(math.log(8 * parts) / size)) ** 2
-        return tolerance[:, None] + room * noise
+    def _gaps(self, seen: list[Tensor]) -> Tensor:
+        """``(Q, H, P)``."""
+        centred = self._about_centres(seen)
+        products = [x @ y.mT / x.shape[-1] for x, y in zip(centred, self._centred, strict=True)]
+        squares = _mean_squares(centred)[:, None] + self._squares
+        return (squares - 2 * torch.cat(products).permute(1, 2, 0)).clamp_min(0)
+
+    def _scores(self, gaps: Tensor, tolerances: Tensor, windows: Tensor) -> Tensor:
+        """``(Q, H)``: the largest difference in any part, over its limit."""
+        return (gaps / self._limits(tolerances, windows)).amax(-1).sqrt()
+
+    def _limits(self, tolerances: Tensor, windows: Tensor) -> Tensor:
+        return tolerances + self._noise * self._chance(windows)[..., None]
 
     def _chance(self, windows: Tensor) -> Tensor:
         """``(Q, H)``, in one window's noise. A query is held to no more than an example shows."""
-        return 1 / windows[:, None].minimum(self._windows) + 1 / self._windows
+        return windows[:, None].minimum(self._windows).reciprocal() + self._windows.reciprocal()
 
     def _peak(self, seen: list[Tensor], windows: Tensor, nearest: Tensor) -> Tensor:
         """``(Q,)``: the largest rise in any one band, over its limit. Lines may move by a band."""
-        ratios, chance = [torch.zeros_like(windows)], self._chance(windows)
+        largest, chance = (
+            torch.zeros_like(windows),
+            self._chance(windows).gather(1, nearest[:, None]),
+        )
         for (view, vectors, noise), x in zip(self._viewed, seen, strict=True):
             if view.peak is not None:
                 ceiling = max_pool1d(vectors[nearest], 3, 1, 1)
-                variance = noise[nearest] * chance.gather(1, nearest[:, None])
-                limit = (view.peak**2 + DEVIATIONS**2 * variance).sqrt()
-                ratios.append(((x - ceiling).amax(-1) / limit).amax(-1))
-        return torch.stack(ratios).amax(0)
+                limit = (view.peak**2 + DEVIATIONS**2 * noise[nearest] * chance).sqrt()
+                largest = largest.maximum(((x - ceiling).amax(-1) / limit).amax(-1))
+        return largest
 
 
-def _mean_squares(a: Tensor, b: Tensor) -> Tensor:
-    """``(Q, parts, D)`` and ``(N, parts, D)`` to ``(Q, N, parts)``."""
-    centre = b.mean(0)
-    a, b = (a - centre).transpose(0, 1), (b - centre).transpose(0, 1)
-    squares = a.square().sum(-1)[..., None] - 2 * a @ b.mT + b.square().sum(-1)[:, None]
-    return squares.clamp_min(0).permute(1, 2, 0) / a.shape[-1]
+def _mean_squares(centred: list[Tensor]) -> Tensor:
+    """``(n, P)``."""
+    return torch.cat([x.square().mean(-1) for x in centred]).T
 
 
-def _own_tolerance(gaps: Tensor, is_mate: Tensor, prior: Tensor) -> Tensor:
-    """A state with three examples or more shows its own spread, which replaces the prior."""
+def _room_for_chance(vectors: Tensor) -> float:
+    """The fewer the values and the more the parts, the further chance takes the worst."""
+    _, parts, size = vectors.shape
+    return (1 + 3 * math.sqrt(math.log(8 * parts) / size)) ** 2
+
+
+def _own_tolerance(gaps: Tensor, is_mate: Tensor, prior: float) -> Tensor:
+    """``(H, 1)``. A state with three examples or more shows its own spread, and needs no prior."""
     to_nearest = gaps.masked_fill(~is_mate, torch.inf).amin(1)[: is_mate.shape[1]]
     usual = torch.where(is_mate, to_nearest, torch.nan).nanmedian(1).values
     own = (ROOM_FOR_REPEATS**2 * usual).clamp(TIGHTEST**2 * prior, ROOM_FOR_REPEATS**2 * prior)
-    return torch.where(is_mate.sum(1) >= 2, own, prior)
+    return torch.where(is_mate.sum(1) >= 2, own, prior)[:, None]
