@@ -164,7 +164,7 @@ def architecture() -> None:
     values, steps, kernels = "white", "#dbe9f6", "#fde6cf"
     box(11, 45, 18, "Your data", "files, manifests, arrays", values)
     box(11, 32, 18, "data/", "recordings and windows", steps)
-    box(53, 45, 30, "diagnosis/", "views, metric, limits", steps)
+    box(53, 45, 30, "diagnosis/", "measure, detect, decide", steps)
     box(85, 45, 18, "Verdict", "class, confidence, why", values)
     box(39, 32, 18, "training/", "recipe, episodes", steps)
     box(64, 32, 18, "models/", "TrainedModel", steps)
@@ -177,7 +177,7 @@ def architecture() -> None:
     arrow((20.5, 32), (29.5, 32))
     arrow((48.5, 32), (54.5, 32))
     arrow((64, 36), (64, 41))
-    axes.text(65, 38.5, "optional: one more view", va="center", size=9.5, style="italic")
+    axes.text(65, 38.5, "optional: a detector", va="center", size=9.5, style="italic")
     arrow((68.5, 45), (75.5, 45))
     axes.plot((1, 95), (25, 25), color="0.6", linestyle=":")
     for x in (16, 48, 80):
