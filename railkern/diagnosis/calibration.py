@@ -34,7 +34,10 @@ class Calibration(NamedTuple):
         """``(Q, 3)``: the chances of the nearest class, of another, and of a new one."""
         signs = signs_of_class(comparison)
         right, other = _log_odds(self.right, signs), _log_odds(self.other, signs)
-        return torch.stack([right, other, torch.zeros_like(right)], 1).softmax(1)
+        right, other, new = torch.stack([right, other, torch.zeros_like(right)]).softmax(0)
+        # The examples' own mistakes are evidence that no fit to other machines has.
+        mistaken = right * comparison.confusion
+        return torch.stack([right - mistaken, other + mistaken, new], 1)
 
     def chance_in_state(self, departure: Departure) -> Tensor:
         return _log_odds(self.in_state, signs_of_state(departure)).sigmoid()

@@ -58,7 +58,7 @@ def with_untrained_score(model: TrainedModel) -> dict[str, Any]:
     """Its record of training. A front end that predicts is for faults that no spectrum shows."""
     record, config = model.training, model.config
     if "score" in record and isinstance(config, SPIMCLConfig) and config.front.lags:
-        return {"untrained_score": 1 / record["ways"]} | record
+        return {"untrained_score": 1 / (record.get("ways") or 5)} | record
     return record
 
 

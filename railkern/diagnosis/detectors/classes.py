@@ -51,6 +51,8 @@ class Comparison(NamedTuple):
             It is near 0 where one view has all the say.
         position: ``(Q,)``, between that example, at 1, and halfway to another class, at 0. A
             change of conditions takes a recording further from both, and leaves this as it is.
+        confusion: ``(Q,)``, the share of the left-out examples that fell to its class in error. It
+            is less for a recording that lies nearer than they did.
     """
 
     distances: Tensor
@@ -58,6 +60,7 @@ class Comparison(NamedTuple):
     by_chance: Tensor
     agreement: Tensor
     position: Tensor
+    confusion: Tensor
     yardsticks: Yardsticks
 
 
@@ -91,6 +94,7 @@ class Classes:
         self._shown = self._yardsticks(self._weights, left_out)
         self._own, self._others = self._own_and_others(self._weights, left_out.logs)
         self._view_by_view = self._by_class(left_out.logs).exp_()
+        self._confusions = self._shares_in_error()
 
     def compare(self, seen: list[list[Tensor]], windows: Tensor, levels: Tensor) -> Comparison:
         parts = [each.distances(x, windows) for each, x in zip(self._comparers, seen, strict=True)]
@@ -103,10 +107,14 @@ class Classes:
         to_nearest = logs.gather(2, at_nearest.expand(len(logs), -1, 1))
         further = self._by_class(logs).exp() - to_nearest.exp()
         positions = (further / self._view_by_view.index_select(1, nearest)).clamp(-1, 1)
+        by_chance = _mean(self._weights, by_chance).gather(1, at_nearest)[:, 0]
+        reach = (self._shown.repeats - self._shown.by_chance).clamp_min(ALIKE)
+        remoteness = ((mean.amin(1) - by_chance) / reach).clamp(0, 1)
         return Comparison(
             distances=self._by_class(mean),
             nearest=nearest,
-            by_chance=_mean(self._weights, by_chance).gather(1, at_nearest)[:, 0],
+            by_chance=by_chance,
+            confusion=self._confusions.gather(0, label) * remoteness,
             agreement=_mean(self._weights, 2 * agrees.double() - 1) * self._independence,
             position=_mean(self._weights, positions).scatter(1, label[:, None], 1.0).amin(1),
             yardsticks=self._shown,
@@ -123,6 +131,14 @@ class Classes:
         other, rival = self._others.min(1)
         rows = ((self._own > usual + GROSS) & (other < self._own - GROSS)).nonzero()[:, 0]
         return dict(zip(rows.tolist(), rival[rows].tolist(), strict=True))
+
+    def _shares_in_error(self) -> Tensor:
+        """``(K,)``. Two successes are assumed, so that a few examples prove little."""
+        other, rival = self._others.min(1)
+        has_repeats, is_wrong = self._own < FAR / 2, other < self._own
+        chosen = torch.where(is_wrong, rival, self._labels)[has_repeats]
+        errors = chosen[is_wrong[has_repeats]].bincount(minlength=self._count)
+        return errors / (chosen.bincount(minlength=self._count) + 2)
 
     def _by_class(self, logs: Tensor) -> Tensor:
         """``(..., n)``, to the first n examples, to ``(..., K)``."""

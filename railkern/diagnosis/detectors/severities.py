@@ -17,9 +17,9 @@ MOST_DIRECTIONS = 12  # in which it does
 ROOM_FOR_CHANCE = 1.3  # times the squared length that noise is expected to have
 NEAREST = 0.01  # of a recording's squared length. Closer than this is no closer
 UNEXPLAINED = 0.18  # of that, which another track can add to a fault: an angle of 25 degrees
-MILDEST = 0.1  # of the examples' severity
+MILDEST = 0.06  # of the examples' severity
 LEAN_OF_NOISE = 5  # standard deviations by which noise can move a recording toward some fault
-LEAN_OF_CONDITIONS = 1 / 3  # the cosine that a change of conditions can have with one
+LEAN_OF_CONDITIONS = 0.38  # the cosine that a change of conditions can have with one
 
 
 class Curves:
