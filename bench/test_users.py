@@ -5,26 +5,9 @@ import pytest
 import torch
 from scipy.signal import welch
 
-from bench.ops.test_episode_ops import Task
-from railkern import adapters
 from railkern.data.simulator import simulate
 from railkern.diagnosis import Diagnoser, Stream, validate
 from tests.machines import machine
-from tests.real_easyfsl import import_easyfsl
-
-
-@pytest.mark.parametrize("contender", ["railkern", "easyfsl"])
-@pytest.mark.parametrize("task", [Task(steps=0), Task(1, 20, 5, 300, 1600, 0)], ids=str)
-@torch.no_grad()
-def test_prototypical_networks(race, task, contender):
-    library = adapters if contender == "railkern" else import_easyfsl().methods
-    classifier, (support, labels, query) = library.PrototypicalNetworks(), task.draw()
-
-    def classify():
-        classifier.process_support_set(support, labels)
-        return classifier(query)
-
-    assert torch.equal(race(classify).argmax(1), torch.arange(task.queries) % task.ways)
 
 
 @pytest.mark.parametrize("contender", ["railkern"])

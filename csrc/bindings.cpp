@@ -5,6 +5,7 @@
 #include <span>
 
 #include "layers/bindings.h"
+#include "solvers/bindings.h"
 #include "spectra/bindings.h"
 #include "tensors.h"
 
@@ -179,24 +180,13 @@ struct ClusteringCall {
           py::str("labels must be from -1 to {}, got {}").format(classes - 1, label));
     }
     if (has_bank()) {
-      task.support_rows = picks(tensors, support_rows, task.episodes, shots);
-      task.query_rows = picks(tensors, query_rows, task.episodes, task.queries);
+      task.support_rows = bank_rows(tensors, support_rows, task.episodes, shots, bank_size());
+      task.query_rows = bank_rows(tensors, query_rows, task.episodes, task.queries, bank_size());
     }
     return task;
   }
 
   Index bank_size() const { return Shape<2>(query[0]).item[0]; }
-
-  Batched<const std::int64_t> picks(Tensors& tensors, handle list, Index episodes,
-                                    Index count) const {
-    const auto found = tensors.batched<const std::int64_t>(list, episodes, count);
-    const Index size = bank_size();
-    for (const auto row : std::span(found.data, episodes * count)) {
-      if (row >= 0 && row < size) continue;
-      throw py::index_error(py::str("the bank has rows 0 to {}, got {}").format(size - 1, row));
-    }
-    return found;
-  }
 
   template <class T>
   ClusteringInputs<T> inputs(Tensors& tensors, const Clustering& task, auto pick) const {
@@ -303,6 +293,7 @@ PYBIND11_MODULE(RAILKERN_MODULE, module) {
   bind_window_statistics(module);
   bind_scaled_distance(module);
   bind_soft_kmeans(module);
+  bind_solvers(module);
   bind_convolution(module);
   bind_batch_norm(module);
   bind_inference_unit(module);

@@ -4,6 +4,7 @@
 
 #include <pybind11/pybind11.h>
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -122,6 +123,17 @@ Signals<T> signals(Tensors& tensors, py::handle x) {
     throw py::value_error(py::str("rows must have 1 to 2**30 samples, got {}").format(length));
   }
   return {tensors.real<const T>(x, shape.batch * length), shape.batch, length};
+}
+
+// Each episode's `count` rows of a bank that has `size`.
+inline Batched<const std::int64_t> bank_rows(Tensors& tensors, py::handle rows, Index episodes,
+                                             Index count, Index size) {
+  const auto found = tensors.batched<const std::int64_t>(rows, episodes, count);
+  for (const auto row : std::span(found.data, episodes * count)) {
+    if (row >= 0 && row < size) continue;
+    throw py::index_error(py::str("the bank has rows 0 to {}, got {}").format(size - 1, row));
+  }
+  return found;
 }
 
 // Calls body(T{}, tensors) with T the scalar type of `tensor`.

@@ -2,10 +2,33 @@
 
 from typing import Any
 
-from railkern.adapters.easyfsl import PrototypicalNetworks, SoftKMeans
+from railkern.adapters.easyfsl import (
+    BDCSPN,
+    PTMAP,
+    TIM,
+    FewShotClassifier,
+    Finetune,
+    LaplacianShot,
+    PrototypicalNetworks,
+    SimpleShot,
+    SoftKMeans,
+    TransductiveFinetuning,
+)
 from railkern.adapters.learn2learn import PrototypicalClassifier
 
-__all__ = ["PrototypicalClassifier", "PrototypicalNetworks", "SoftKMeans"]
+__all__ = [
+    "BDCSPN",
+    "PTMAP",
+    "TIM",
+    "FewShotClassifier",
+    "Finetune",
+    "LaplacianShot",
+    "PrototypicalClassifier",
+    "PrototypicalNetworks",
+    "SimpleShot",
+    "SoftKMeans",
+    "TransductiveFinetuning",
+]
 
 
 def __getattr__(name: str) -> Any:

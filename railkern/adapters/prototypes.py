@@ -1,10 +1,12 @@
-"""The two halves of a prototypical network, which other libraries offer apart."""
+"""The parts of a prototypical network, which other libraries offer apart."""
 
 import torch
 from torch import Tensor
 
 from railkern.checks import describe
+from railkern.ops.native import kernels
 from railkern.ops.soft_kmeans import soft_kmeans
+from railkern.solvers.solving import can_use_kernels
 
 
 def class_columns(labels: Tensor, device: torch.device) -> tuple[Tensor, int]:
@@ -16,6 +18,10 @@ def class_columns(labels: Tensor, device: torch.device) -> tuple[Tensor, int]:
         raise TypeError(f"labels must be a real tensor, got {describe(labels)}")
     if labels.ndim != 1 or labels.shape[0] == 0:
         raise ValueError(f"labels must have shape (N,) with N above 0, got {tuple(labels.shape)}")
+    if labels.dtype == torch.int64 and labels.device == device and labels.is_cpu:
+        values = set(labels.tolist())  # several times quicker than unique
+        if min(values) == 0 and max(values) == len(values) - 1:
+            return labels.clone(), len(values)
     classes, columns = labels.unique(return_inverse=True)
     return columns.to(device), classes.shape[0]
 
@@ -26,6 +32,27 @@ def class_means(support: Tensor, labels: Tensor) -> Tensor:
     means = soft_kmeans(support, columns, support[:0], steps=0, num_classes=count).prototypes
     assert isinstance(means, Tensor)
     return means
+
+
+def unit_rows(features: Tensor, centre: Tensor | None) -> Tensor:
+    """``(N, D)``, less any centre of one value or D, at unit length."""
+    is_whole = centre is None or (centre.dtype, centre.shape) == (
+        features.dtype,
+        features.shape[1:],
+    )
+    if (
+        is_whole
+        and features.dtype in (torch.float32, torch.float64)
+        and features.shape[1] > 0
+        and can_use_kernels([features] if centre is None else [features, centre])
+        and not torch.compiler.is_compiling()
+    ):
+        out = features.new_empty(features.shape)
+        kernels.unit_rows(out, features, centre)
+        return out
+    return torch.nn.functional.normalize(
+        features if centre is None else features - centre.flatten()
+    )
 
 
 def squared_distances(query: Tensor, prototypes: Tensor) -> Tensor:

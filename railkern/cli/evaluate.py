@@ -7,6 +7,7 @@ from pathlib import Path
 import railkern
 from railkern.cli import options, output
 from railkern.data.datasets import DATASETS, PROTOCOLS
+from railkern.solvers import SOLVERS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--seed": "fixes the episodes and the perturbation (0)",
     }
     options.add_counts(few_shot, options.EPISODE | counts)
+    few_shot.add_argument("--solver", choices=SOLVERS, help="in place of the model's own way")
     few_shot.add_argument(
         "--test-classes",
         type=options.names,

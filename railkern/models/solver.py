@@ -1,12 +1,15 @@
 """Few-shot models that solve an episode by other means than soft k-means."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from railkern.checks import check_choice
 from railkern.models.few_shot import FewShotModel
 from railkern.ops.soft_kmeans import SoftKMeansResult
+from railkern.solvers import SOLVERS
 
 
 class Solver(FewShotModel):
@@ -40,3 +43,21 @@ class Solver(FewShotModel):
         logits = self.logits(known, targets, flat, self.usual_steps if steps is None else steps)
         log_probs = logits.log_softmax(-1).view(*unknown.shape[:-1], len(classes))
         return SoftKMeansResult(log_probs, [], classes, [log_probs])
+
+
+class WithSolver(FewShotModel):
+    """Another model's clean features, at unit length, under one of ``railkern.solvers``."""
+
+    test_steps = 0
+
+    def __init__(self, model: FewShotModel, name: str) -> None:
+        super().__init__()
+        self.model, self._solve = model, SOLVERS[check_choice("solver", name, SOLVERS)]
+
+    def clean(self, x: Tensor) -> Tensor:
+        return nn.functional.normalize(self.model.clean(x))
+
+    def _cluster(self, *episodes: Any, steps: int | None = None, **rest: Any) -> SoftKMeansResult:
+        (rest["bank"],) = rest["bank"]
+        scores = self._solve(*episodes, **rest)
+        return SoftKMeansResult(scores, [], torch.arange(scores.shape[-1]), [scores])

@@ -91,7 +91,7 @@ class FusedOp:
             return self._call_in_graph(args, tensors)
         if internals.is_transformed(tensors):
             return self._run_reference(args)
-        if not _PLAIN_TYPES.issuperset(map(type, tensors)) or internals.may_be_watched():
+        if is_watched(tensors):
             return self._op(*args)
         # The dispatcher would cost as much as a small episode does, and nothing is watching it.
         if not needs_gradient(tensors):
@@ -227,3 +227,8 @@ def _call_within(context: Callable[[], Any], op: Callable[..., Any], *args: Any)
 
 def needs_gradient(tensors: list[Tensor]) -> bool:
     return torch.is_grad_enabled() and internals.any_requires_grad(tensors)
+
+
+def is_watched(tensors: list[Tensor]) -> bool:
+    """Whether a subclass, a mode or the profiler expects to see what is done to these."""
+    return not _PLAIN_TYPES.issuperset(map(type, tensors)) or internals.may_be_watched()

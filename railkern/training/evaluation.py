@@ -1,8 +1,6 @@
-"""Few-shot accuracy over many episodes."""
+"""A model's few-shot accuracy over many episodes."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -15,33 +13,8 @@ from railkern.data.windows import Windows
 from railkern.models.few_shot import FewShotModel
 from railkern.models.trained import in_eval_mode
 from railkern.progress import progress_bar
+from railkern.solvers.evaluation import Score, score_episodes
 from railkern.training.seeding import seeded
-
-_EPISODES_AT_ONCE = 16
-
-
-@dataclass(frozen=True)
-class Score:
-    """One model's result.
-
-    Attributes:
-        accuracy: The mean over episodes.
-        ci95: Half the width of its 95% interval.
-        confusion: ``(classes, classes)``, counts of queries by true class and predicted class.
-    """
-
-    accuracy: float
-    ci95: float
-    confusion: Tensor
-
-    @classmethod
-    def pooled(cls, folds: Sequence["Score"]) -> "Score":
-        """The mean of independent tests on the same classes."""
-        return cls(
-            sum(fold.accuracy for fold in folds) / len(folds),
-            math.hypot(*(fold.ci95 for fold in folds)) / len(folds),
-            torch.stack([fold.confusion for fold in folds]).sum(0),
-        )
 
 
 @torch.no_grad()
@@ -71,11 +44,12 @@ def evaluate(
     with in_eval_mode(model):
         with seeded(seed):
             bank = _embed(model, [windows, query_windows] if query_windows else [windows], progress)
-        first_query, classes = len(windows) if query_windows else 0, len(windows.classes)
-        return [
-            _score(model, bank, first_query, sampler, asked, classes, episodes, steps, seed)
-            for sampler in samplers
-        ]
+
+        def classify(*rows: Tensor) -> Tensor:
+            return model.classify_rows(bank, *rows, steps=steps, num_classes=ways).log_probs
+
+        task = (episodes, seed, bank[0].device, len(windows) if query_windows else 0, asked)
+        return [score_episodes(classify, each, *task, progress=progress) for each in samplers]
 
 
 def evaluate_held(
@@ -115,31 +89,3 @@ def _embed(model: FewShotModel, sets: list[Windows], progress: bool) -> list[Ten
     source = progress_bar(every, "embedding", "batch", shown=progress)
     batches = [model.embed(batch.to(device)) for batch in source]
     return [torch.cat(path) for path in zip(*batches, strict=True)]
-
-
-def _score(
-    model: FewShotModel,
-    bank: list[Tensor],
-    first_query: int,
-    sampler: EpisodeSampler,
-    asked: slice,
-    classes: int,
-    episodes: int,
-    steps: int | None,
-    seed: int,
-) -> Score:
-    generator = torch.Generator().manual_seed(seed)
-    truths, verdicts = [], []
-    for start in range(0, episodes, _EPISODES_AT_ONCE):
-        batch = sampler.sample(min(_EPISODES_AT_ONCE, episodes - start), generator)
-        rows = (batch.support, batch.support_labels, first_query + batch.query[:, asked])
-        result = model.classify_rows(
-            bank, *(each.to(bank[0].device) for each in rows), steps=steps, num_classes=sampler.ways
-        )
-        truths.append(batch.classes[:, batch.query_labels[asked]])
-        verdicts.append(batch.classes.gather(-1, result.log_probs.argmax(-1).cpu()))
-    truth, verdict = torch.cat(truths), torch.cat(verdicts)
-    accuracies = (truth == verdict).double().mean(-1)
-    confusion = (truth * classes + verdict).flatten().bincount(minlength=classes**2)
-    ci95 = 1.96 * accuracies.std().item() / math.sqrt(episodes)
-    return Score(accuracies.mean().item(), ci95, confusion.view(classes, classes))

@@ -18,10 +18,12 @@ from railkern.data.sources import open_dataset
 from railkern.data.splits import OwnData
 from railkern.data.windows import Windows, window_starts
 from railkern.models import SPIMCLConfig, TrainedModel
+from railkern.models.solver import WithSolver
 from railkern.models.trained import as_model
 from railkern.nn import Coherence, Standardize, Whiten
 from railkern.notes import tell, tell_about
-from railkern.training.evaluation import Score, evaluate_held
+from railkern.solvers.evaluation import Score
+from railkern.training.evaluation import evaluate_held
 from railkern.training.supervised import confusion_of, metrics
 
 
@@ -54,6 +56,7 @@ def evaluate(
     queries: int | None = None,
     episodes: int | None = None,
     steps: int | None = None,
+    solver: str | None = None,
     seed: int | None = None,
     protocol: str | None = None,
     test_classes: Sequence[Hashable] | None = None,
@@ -72,6 +75,7 @@ def evaluate(
         queries: Queries a class: 10, or as many as there are.
         episodes: To average over: 1000.
         steps: Of soft k-means, if not the model's own.
+        solver: One of :data:`railkern.solvers.SOLVERS`, in place of the model's own way.
         protocol: How support and queries differ. ``railkern evaluate --help`` lists them.
         test_classes: The classes to use.
         same_recording: Let support and queries be windows of one recording.
@@ -79,6 +83,8 @@ def evaluate(
     """
     task = {"shots": shots, "ways": ways, "queries": queries, "episodes": episodes}
     task |= {"steps": steps, "seed": seed}
+    if solver is not None:
+        refuse_unused({"steps": steps}, "has no effect on another solver")
     is_loaded = not isinstance(model, (TrainedModel, nn.Module))
     has_shape = isinstance(model, nn.Module) and hasattr(data, "shape")
     model = as_model(model, *(as_windows(data[:1]).shape[1:] if has_shape else ()))
@@ -86,7 +92,9 @@ def evaluate(
         model.network.to(usable_device(device))
     split = {"test_classes": test_classes, "same_recording": same_recording}
     if model.is_classifier:
-        refuse_unused(task | split | {"protocol": protocol}, "has no effect on a classifier")
+        refuse_unused(
+            task | split | {"protocol": protocol, "solver": solver}, "has no effect on a classifier"
+        )
     dataset = open_dataset(data, y, reading, model.sensors, **split)
     is_familiar = isinstance(dataset, OwnData) and _was_trained_on(model, dataset)
     if model.is_classifier:
@@ -102,7 +110,9 @@ def evaluate(
         folds[0] = folds[0]._replace(notes=(*folds[0].notes, note))
     given = {name: value for name, value in task.items() if value is not None}
     seen = list(map(model.sensors.conform, dataset.seen() or folds[0].support))
-    result = score_few_shot(model, dataset, folds, Windows(seen, model.window).sample(), **given)
+    result = score_few_shot(
+        model, dataset, folds, Windows(seen, model.window).sample(), solver, **given
+    )
     return replace(result, figures=result.figures | {"protocol": protocol or "standard"})
 
 
@@ -111,6 +121,7 @@ def score_few_shot(
     dataset: Dataset,
     folds: list[Held],
     examples: Tensor,
+    solver: str | None = None,
     *,
     shots: int = 1,
     **given: Any,
@@ -133,6 +144,7 @@ def score_few_shot(
     task |= given | {"ways": ways}
 
     def score(network: Any) -> Score:
+        network = network if solver is None else WithSolver(network, solver)
         network, limit = network.to(model.device), dataset.test_windows
         return evaluate_held(
             network, folds, model.window, limit, shots=[shots], progress=True, **task
@@ -145,8 +157,10 @@ def score_few_shot(
         ours.ci95,
         ours.confusion,
         tuple(dataset.labels.get(name, name) for name in classes),
-        f"{ways}-way {shots}-shot, {task['episodes']} episodes",
-        {"steps": model.few_shot.test_steps, "shots": shots} | task,
+        f"{ways}-way {shots}-shot, {task['episodes']} episodes" + (f", {solver}" if solver else ""),
+        ({"solver": solver} if solver else {"steps": model.few_shot.test_steps})
+        | {"shots": shots}
+        | task,
         baselines,
         held.notes,
     )

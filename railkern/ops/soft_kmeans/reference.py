@@ -103,17 +103,18 @@ def _log_mean_exp(x: Tensor) -> Tensor:
 def check_values(labels: Tensor, query_weight: Tensor | None, classes: int) -> None:
     # While compiling, the count may have no value to print.
     last = "the last class" if torch.compiler.is_compiling() else classes - 1
-    _require(f"labels must be from -1 to {last}", labels, (labels < -1) | (labels >= classes))
+    require(f"labels must be from -1 to {last}", (labels < -1) | (labels >= classes), labels)
     if query_weight is not None:
-        _require("query_weight must not be negative", query_weight, query_weight < 0)
+        require("query_weight must not be negative", query_weight < 0, query_weight)
 
 
-def _require(rule: str, values: Tensor, wrong: Tensor) -> None:
+def require(rule: str, wrong: Tensor, values: Tensor | None = None) -> None:
+    """The error names the first of any ``values`` that is wrong."""
     if torch.compiler.is_compiling():
         assert_on_device(~wrong.any(), rule)
     elif torch.func.debug_unwrap(wrong).ndim > wrong.ndim:
         return  # vmap hides an axis, and can neither read a value nor assert on one
-    elif not values.is_cpu:
+    elif not wrong.is_cpu:
         assert_on_device(~wrong.any(), rule)  # reading the value would stall the device
     elif wrong.any():
-        raise ValueError(f"{rule}, got {values[wrong][0].item():g}")
+        raise ValueError(rule if values is None else f"{rule}, got {values[wrong][0].item():g}")
