@@ -3,7 +3,7 @@
     pip install aeon
     OMP_NUM_THREADS=1 python -m bench.field_rivals
 
-The tasks are those of `bench.field`. A rival gets up to eight windows of 2048 samples from each
+The tasks are `bench.field`'s on the first five machines. A rival gets up to eight windows of 2048 samples from each
 recording, divided by its std, and their scores are summed. Time runs from examples in memory to
 the verdicts of all folds, after each method has been warmed up.
 """
@@ -68,7 +68,7 @@ METHODS = {
 if __name__ == "__main__":
     print(f"| Task | {' | '.join(METHODS)} |\n|---|--:|--:|--:|")
     accuracies, seconds = {name: [] for name in METHODS}, dict.fromkeys(METHODS, 0.0)
-    for task in tasks():
+    for task in (each for each in tasks() if each.group == "field"):
         rows, cells = recordings_of(task, with_speed=False), []
         folds = list(splits(task, rows))
         for name, method in METHODS.items():

@@ -3,11 +3,14 @@ from pathlib import Path
 
 import pytest
 
+from tests.real_easyfsl import import_easyfsl
+
 EXPECTED = {
     "diagnose_recordings": "None\nwith one example of each fault: air_spring_1\nat 15 s: normal",
     "export_to_onnx": "features (3, 3364)",
     "few_shot_classifiers": "as in easyfsl: 1.0\nas in learn2learn: 1.0",
     "ops_in_training": "step 30: loss 0.",
+    "port_from_easyfsl": "railkern: accuracy 79.9%",
     "train_on_arrays": "verdict: 1500\ncross-validated: 100%",
     "perturb_in_a_data_loader": "[32, 8, 243]",
 }
@@ -20,5 +23,7 @@ EXPECTED = {
 def test_example(path, capsys):
     if path.stem == "export_to_onnx":
         pytest.importorskip("onnxruntime", reason="it has no build for Python 3.15 yet")
+    if path.stem == "port_from_easyfsl":
+        import_easyfsl()
     runpy.run_path(path, run_name="__main__")
     assert EXPECTED[path.stem] in capsys.readouterr().out

@@ -12,7 +12,7 @@ template <class T>
 class Sinkhorn {
  public:
   static constexpr Index kMostIterations = 1000;
-  static constexpr T kSettled = 1e-6, kExtreme = 1e7;
+  static constexpr T kSettled = 1e-6, kStalled = 1e-2, kExtreme = 1e7;
 
   Sinkhorn(Index classes, Index queries)
       : classes_(classes),
@@ -73,13 +73,15 @@ class Sinkhorn {
 
   // False, with nothing changed, if the queries' sums have settled.
   bool scale_queries(bool may_settle) {
-    Vec<T> change{};
+    const T fair = quota_ * classes_ / queries_;
+    Vec<T> change{}, excess{};
     for (Whole<T> v{0}; v.at < queries_; v.at += kLanes<T>) {
       const Vec<T> total = query_sums(v);
       change = max(change, abs(total - v(sums_.data())));
+      excess = max(excess, total - fair);
       v.set(sums_, total);
     }
-    if (may_settle && !any_lane(change >= kSettled)) return false;
+    if (may_settle && !any_lane((change >= kSettled) | (excess >= kStalled))) return false;
     for (Whole<T> v{0}; v.at < queries_; v.at += kLanes<T>) {
       v.set(of_queries_, v(of_queries_.data()) / (v(sums_.data()) + std::numeric_limits<T>::min()));
     }

@@ -24,7 +24,8 @@ from railkern.solvers.transductive_finetuning import transductive_finetuning
 
 
 def _soft_kmeans(*episodes: Tensor, **settings: Any) -> Tensor:
-    return soft_kmeans(*episodes, **{"scale": 0.2, "gated": True} | settings).log_probs
+    settings = {"scale": 0.2, "gated": True} | settings
+    return soft_kmeans(*episodes, **settings).log_probs
 
 
 #: Every solver by name, and :func:`railkern.soft_kmeans` with a scale of 0.2 and its gate on.

@@ -11,6 +11,7 @@ from railkern.solvers.geometry import is_settled, squared_distances, weighted_me
 from railkern.solvers.solving import Episodes, Method, Solver
 
 MOST_ITERATIONS, SETTLED = 1000, 1e-6
+STALLED = 1e-2  # a hard plan can stop changing for a while, with some query giving this much extra
 NO_POWER = -1.0
 
 
@@ -24,15 +25,17 @@ def sinkhorn(logs: Tensor) -> Tensor:
     It works on logarithms, so no query or class is lost to underflow.
     """
     queries, classes = logs.shape[-2:]
-    log_quota = math.log(queries // classes or queries / classes)
+    quota = queries // classes or queries / classes
     logs = logs - logs.logsumexp((-2, -1), keepdim=True)
     sums = logs.logsumexp(-1, keepdim=True)
     is_done = torch.zeros_like(logs[..., :1, :1], dtype=torch.bool)
     for _ in range(MOST_ITERATIONS):
-        scaled = (logs - sums).log_softmax(-2) + log_quota
+        scaled = (logs - sums).log_softmax(-2) + math.log(quota)
         logs = torch.where(is_done, logs, scaled)
         last, sums = sums, logs.logsumexp(-1, keepdim=True)
-        is_done = is_done | ~((sums.exp() - last.exp()).abs() >= SETTLED).any(-2, keepdim=True)
+        is_moving = (sums.exp() - last.exp()).abs() >= SETTLED
+        is_unfair = sums.exp() - quota * classes / queries >= STALLED
+        is_done = is_done | ~(is_moving | is_unfair).any(-2, keepdim=True)
         if is_settled(is_done):
             break
     return logs.exp()

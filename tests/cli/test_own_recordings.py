@@ -64,6 +64,9 @@ def test_train_and_evaluate_on_a_folder(railkern, tmp_path):
     assert TrainedModel.load("model").training["seen"] == ["kind4", "kind5"]
     report = json.loads(railkern("evaluate model data --episodes 9 --json"))
     assert (report["ways"], report["notes"]) == (2, [])
+    report = json.loads(railkern("evaluate model data --episodes 9 --solver tim --json"))
+    assert (report["solver"], report["baseline"]["accuracy"] > 0.9) == ("tim", True)
+    assert "another solver" in railkern("evaluate model data --solver tim --steps 2", status=1)
 
     (tmp_path / "data/kind3/1.npz").unlink()
     railkern("evaluate model data --episodes 9 --test-classes kind3,kind4")

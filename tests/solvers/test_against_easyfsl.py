@@ -106,11 +106,14 @@ def test_settings_have_its_names_and_defaults(theirs, name):
 
 
 @pytest.mark.parametrize("backend", ["auto", "reference"])
-def test_pt_map_is_right_where_easyfsl_underflows(theirs, backend):
-    support, labels, query = episode(shots=1)
+@pytest.mark.parametrize("shape", [(5, 1, 75, 640), (3, 1, 45, 400), (5, 2, 75, 900)])
+def test_pt_map_is_right_where_easyfsl_underflows(theirs, backend, shape):
+    support, labels, query = episode(*shape)
     support, query = map(nn.functional.normalize, (support, query))
-    assert scores_of(theirs.PTMAP(), support, labels, query).isnan().all()
     expected = scores_of(theirs.PTMAP(), support.double(), labels, query.double())
+    assert not torch.allclose(
+        scores_of(theirs.PTMAP(), support, labels, query).double(), expected, atol=0.1
+    )
     with railkern.backend(backend):
         found = solvers.pt_map(support, labels, query)
     torch.testing.assert_close(found.double(), expected, rtol=0, atol=2e-3)
