@@ -2,7 +2,7 @@
 
 import sys
 
-_WAITING_FOR_3_15 = ("h5py", "onnxruntime")  # which pyproject.toml leaves out there
+_WAITING_FOR_3_15 = ("asammdf", "h5py", "onnxruntime")  # which pyproject.toml leaves out there
 
 
 def needs(error: ModuleNotFoundError, extra: str) -> str:

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -50,13 +51,20 @@ def is_plain(value: object) -> bool:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A new file that takes the place of ``path`` in one step, once it is whole and on disk."""
+    path = path.resolve() if path.is_symlink() else path
     draft = path.with_name(f".{path.name[:40]}.{secrets.token_hex(4)}.part")
     try:
         with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        if error.errno is None or error.filename not in (None, str(draft)):
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         draft.unlink(missing_ok=True)
 
@@ -65,8 +73,10 @@ def read(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """The header and tensors of a file that :func:`write` made with this ``kind``."""
     import safetensors
 
-    if not path.is_file():
-        raise FileNotFoundError(f"there is no {kind} file at {path}")
+    try:
+        path.open("rb").close()  # safetensors calls every file that it cannot open missing
+    except (FileNotFoundError, IsADirectoryError):
+        raise FileNotFoundError(f"there is no {kind} file at {path}") from None
     try:
         with safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata() or {}

@@ -15,6 +15,7 @@ from sklearn.base import (
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from railkern.data.arrays import as_array
 from railkern.data.sources import recordings_of_windows
 from railkern.diagnosis import Diagnoser
 from railkern.diagnosis.judge import Part
@@ -47,7 +48,7 @@ class VibrationClassifier(
 
     def fit(self, X: Any, y: Any) -> Self:
         """Take windows ``(n, channels, time)`` as the examples of the classes ``y``."""
-        windows, y = validate_data(self, X, y, allow_nd=True)
+        windows, y = validate_data(self, _as_one_array(X), y, allow_nd=True)
         check_classification_targets(y)
         self.classes_ = np.unique(y)
         self.diagnoser_ = Diagnoser.from_examples(
@@ -73,7 +74,7 @@ class VibrationClassifier(
 
     def _validated(self, X: Any) -> NDArray[Any]:
         check_is_fitted(self)
-        return validate_data(self, X, allow_nd=True, reset=False)
+        return validate_data(self, _as_one_array(X), allow_nd=True, reset=False)
 
     @torch.no_grad()
     def _features(self, windows: NDArray[Any]) -> NDArray[np.float64]:
@@ -97,3 +98,9 @@ class VibrationClassifier(
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         return tags
+
+
+def _as_one_array(X: Any) -> Any:
+    """scikit-learn's own checks drop a mask, and do not say that windows differ in length."""
+    is_plain = isinstance(X, (list, tuple)) or np.ma.is_masked(X)
+    return as_array(X).astype(float).filled(np.nan) if is_plain else X

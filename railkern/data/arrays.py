@@ -13,18 +13,32 @@ from railkern.checks import describe
 SHORTEST_WINDOW = 8
 
 
+def as_array(x: Any) -> np.ma.MaskedArray[Any, Any]:
+    try:
+        return np.ma.asarray(x)
+    except ValueError:
+        raise ValueError("the windows or channels must all have one shape") from None
+
+
+def as_floats(x: Any) -> Tensor:
+    """In float32, from any layout or byte order. What a NumPy mask hides is NaN."""
+    if isinstance(x, Tensor):
+        return x.detach().float()
+    values = as_array(x).astype(np.float32, copy=False).filled(np.nan)
+    return torch.from_numpy(np.require(values, requirements=["C", "W", "E"]))
+
+
 def as_windows(x: Any) -> Tensor:
     """``(windows, channels, time)`` in float32. Without the middle axis, there is one channel."""
     given = x
-    if isinstance(x, (list, tuple)) and x and all(isinstance(each, Tensor) for each in x):
-        x = [each.detach().cpu().float().numpy() for each in x]
+    if isinstance(x, (list, tuple)):
+        x = [
+            each.detach().cpu().float().numpy() if isinstance(each, Tensor) else each for each in x
+        ]
     if not isinstance(x, Tensor):
-        try:
-            x = np.asarray(x)
-        except ValueError:
-            raise ValueError("the windows of X must all have one shape") from None
+        x = as_array(x)
         if x.dtype.kind in "fiub":
-            x = torch.from_numpy(np.require(x, np.float32, ["C", "W"]))
+            x = as_floats(x)
     if not isinstance(x, Tensor) or x.is_complex():
         raise TypeError(f"X must be an array or tensor of real numbers, got {describe(given)}")
     if x.ndim not in (2, 3) or x.shape[-1] < SHORTEST_WINDOW or x.numel() == 0:

@@ -136,8 +136,8 @@ def _read_manifest(path: Path) -> list[Entry]:
         except ValueError as error:
             raise ValueError(f"{path} is not a manifest: {error}") from None
     first_line = text.partition("\n")[0]
-    table = csv.reader(text.splitlines(True), delimiter=max(",;\t", key=first_line.count))
-    columns = [split_unit(cell) for cell in next(table, [])]
+    table = _numbered_rows(text, max(",;\t", key=first_line.count))
+    columns = [split_unit(cell) for cell in table.pop(1, [])]
     names = [name_key(name) for name, _ in columns]
     if "file" not in names:
         raise ValueError(
@@ -145,8 +145,8 @@ def _read_manifest(path: Path) -> list[Entry]:
             f"it has {listing(names) or 'none'}"
         )
     entries: dict[Path, Entry] = {}
-    for row in filter(any, table):
-        where = f"{path}, line {table.line_num}"
+    for line, row in table.items():
+        where = f"{path}, line {line}"
         if any(row[len(names) :]):
             raise ValueError(f"{where}: it has more cells than the header has names")
         facts = {name: cell.strip() for name, cell in zip(names, row, strict=False) if cell.strip()}
@@ -162,6 +162,17 @@ def _read_manifest(path: Path) -> list[Entry]:
     if not entries:
         raise ValueError(f"{path} lists no files")
     return list(entries.values())
+
+
+def _numbered_rows(text: str, delimiter: str) -> dict[int, list[str]]:
+    """A quoted cell may run over lines, unless they look like rows: then its quote is a stray."""
+    from railkern.data.readers.text.cells import split
+
+    reader = csv.reader(text.splitlines(True), delimiter=delimiter)
+    rows = {reader.line_num: row for row in reader}  # noqa: B035 (it moves on)
+    if any(delimiter in cell.partition("\n")[2] for row in rows.values() for cell in row):
+        rows = {n: split(line, delimiter) for n, line in enumerate(text.splitlines(), 1)}
+    return {line: row for line, row in rows.items() if any(row)}
 
 
 def _by_class_folder(folder: Path) -> Catalogue:

@@ -7,7 +7,7 @@ from string import Formatter
 from typing import Any
 
 from railkern.data.names import listing, name_key
-from railkern.data.units import factor_between, in_rpm, quantity_of
+from railkern.data.units import factor_between, in_rpm, quantity_in, quantity_of
 
 # "load=0", "load=0,3" or "load!=0", several of those, or a mapping to values.
 Where = str | Sequence[str] | Mapping[str, Any]
@@ -40,13 +40,15 @@ def compiled_pattern(pattern: str) -> re.Pattern[str]:
 
 def number_in(text: str, name: str, source: str) -> float:
     """A rate in Hz or a speed in rpm, from text such as ``25.6kHz`` or ``0600``."""
-    found = _MEASURE.fullmatch(text)
-    unit = {"k": "kHz"}.get(found[2].casefold(), found[2]) if found else ""
+    number, unit = quantity_in(text) or (0.0, "?")
     is_known = quantity_of(unit) == "frequency" or (name == "speed" and quantity_of(unit))
-    if not found or (unit and not is_known) or re.fullmatch(r"[1-9]\d*,\d{3}", found[1]):
+    # No other numbers show what the comma of 1,797 means.
+    if (unit and not is_known) or re.match(r"\s*[1-9]\d*,\d{3}(?![\d,.])", text):
         raise ValueError(f"{source}: its {name} must be a plain number, got {text!r}")
-    number = float(found[1].replace(",", "."))
-    return in_rpm(number, unit) if name == "speed" else number * factor_between(unit, "Hz")
+    # A user who gives speeds in km/h means them to be compared as they are.
+    return (
+        (in_rpm(number, unit) or number) if name == "speed" else number * factor_between(unit, "Hz")
+    )
 
 
 def selects(where: Where, rows: Sequence[Mapping[str, str]]) -> list[bool]:

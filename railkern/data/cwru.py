@@ -6,13 +6,14 @@ The recordings are theirs and are not shipped: ``cwru.csv`` lists only what each
 import csv
 import hashlib
 import os
+import re
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -21,6 +22,7 @@ from railkern.data.recordings import Recording
 
 URL = "https://engineering.case.edu/sites/default/files/"
 FS = 12_000.0
+VARIABLE = re.compile(r"X(\d+)_(DE|FE|BA)_time")  # its number changes from file to file
 CHANNELS = ("DE", "FE")
 FAULT_MILS = (7, 14, 21)  # the 28-mil files lack the fan-end sensor
 
@@ -130,3 +132,25 @@ def _download(name: str, sha256: str) -> Path:
             f"could not download {URL}{name} ({type(error).__name__}). If you have the files, "
             "set RAILKERN_DATA to the folder that holds cwru/"
         ) from error
+
+
+def contents(
+    path: Path, variables: dict[str, Any]
+) -> tuple[dict[str, Any], float | None, float | None]:
+    """A file's signals, rate and speed. It states no rate, so the catalogue supplies that."""
+    with path.open("rb") as file:
+        checksum = hashlib.file_digest(file, "sha256").hexdigest()
+    entry = next((each for each in catalogue() if each.sha256 == checksum), None)
+    found = {(int(m[1]), m[2]): variables[m[0]] for m in map(VARIABLE.fullmatch, variables) if m}
+    numbers = {number for number, _ in found}
+    if len(numbers) > 1:
+        own = numbers & {entry.number if entry else int(re.sub(r"\D", "", path.stem) or -1)}
+        if not own:
+            raise ValueError(f"it holds several CWRU recordings, {sorted(numbers)}")
+        numbers = own
+    (number,) = numbers
+    signals = {
+        end: found[number, end].ravel() for end in ("DE", "FE", "BA") if (number, end) in found
+    }
+    rpm = variables.get(f"X{number:03}RPM")
+    return signals, float(entry.fs) if entry else None, None if rpm is None else float(rpm.flat[0])

@@ -1,7 +1,7 @@
 """Signals with what is known about them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
@@ -60,6 +60,27 @@ class Recording:
         if len(rows) != 1:
             raise ValueError(f"{self.source} lacks channel {name}: it has {listing(self.channels)}")
         return rows[0]
+
+    def with_channels(self, keys: Sequence[str | int]) -> "Recording":
+        """Those channels, by name or by place from 1. New names name all of unnamed ones."""
+        places = numbered(len(self.channels))
+        is_place = [
+            str(key) in places and (isinstance(key, int) or key not in self.channels)
+            for key in keys
+        ]
+        if (
+            not self.is_named
+            and len(keys) == len(places)
+            and not any(str(k).isdigit() for k in keys)
+        ):
+            return replace(self, channels=tuple(map(str, keys)))
+        rows = [
+            int(k) - 1 if by else self.row_of(str(k)) for k, by in zip(keys, is_place, strict=True)
+        ]
+        names = tuple(self.channels[row] for row in rows) if self.is_named else numbered(len(rows))
+        return replace(
+            self, x=self.x[rows], channels=names, units=tuple(self.units[r] for r in rows)
+        )
 
     def stretches(self) -> list[Interval]:
         """The unbroken runs of samples between the holes."""

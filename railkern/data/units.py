@@ -21,7 +21,7 @@ _QUANTITIES = {
         "h hours": 3600.0,
         "day days": 86400.0,
     },
-    "frequency": {"hz 1/s sps s/s samples/s rps": 1.0, "khz ksps ks/s": 1e3, "mhz": 1e6},
+    "frequency": {"1/s rps": 1.0},  # and _RATE
     "shaft speed": {"rpm 1/min r/min u/min min-1 rev/min": 1.0},
     "acceleration": {
         "m/s2 m/s/s m/sec2 ms-2 ms2 mps2": 1.0,
@@ -43,6 +43,14 @@ _QUANTITIES = {
     "strain": {"m/m": 1.0, "um/m ue microstrain": 1e-6},
     "temperature": {"°c degc celsius": 1.0},
 }
+_RATE = re.compile(
+    r"(k|K|M|m|G|kilo|mega)?(?i:hz|hertz|sps|(s|sa|samples?|scans?|pts)(/|per)s(ec(ond)?)?)"
+)
+_PREFIXES = {None: 1.0, "m": 1e-3, "k": 1e3, "K": 1e3, "kilo": 1e3, "M": 1e6, "mega": 1e6, "G": 1e9}
+NUMBER = (
+    r"[+-]?(?:[1-9]\d{0,2}(?:[ ,.'\u00a0\u202f]\d{3})+(?!\d)|\d+|(?=[.,]\d))"
+    r"(?:[.,]\d+)?(?:[eE][+-]?\d+)?"
+)
 _LETTERS = {"A": "amp", "N": "newton"}  # in lower case, these name axes and counters
 _NAMES_WITH_UNITS = [
     re.compile(r"(.*?)[\s_/]*[\[({]([^\[({]*)[\])}]"),  # ax [g]
@@ -66,6 +74,8 @@ _UNITS = {
 
 def unit_named(text: str) -> Unit | None:
     plain = re.sub(r"[\s^*·\[\]()]", "", unicodedata.normalize("NFKC", text))
+    if rate := _RATE.fullmatch(plain):
+        return Unit("frequency", _PREFIXES[rate[1]])
     return _UNITS.get(_LETTERS.get(plain) or plain.casefold().replace("μ", "u"))
 
 
@@ -73,6 +83,27 @@ def quantity_of(text: str) -> str:
     """What a unit measures, or nothing if it is unknown."""
     unit = unit_named(text)
     return unit.quantity if unit else ""
+
+
+def quantity_in(text: str, decimal: str = ".") -> tuple[float, str] | None:
+    """``"25.6 kHz"`` as ``(25.6, "kHz")``, and ``"25,600"`` or ``"25.6k"`` as ``(25600, "")``.
+
+    It is ``None`` unless all of the text is understood. ``decimal`` is the mark of the numbers
+    around it, and settles whether one mark before three digits groups them.
+    """
+    if not (found := re.fullmatch(rf"\s*({NUMBER})\s*(.*?)\s*", text)):
+        return None
+    digits, unit, size = found[1], found[2], 1.0
+    if not unit_named(unit) and unit[:1] in ("k", "K", "M"):
+        unit, size = unit[1:].strip(), _PREFIXES[unit[0]]
+    known, marks = unit_named(unit), re.findall(r"[.,]", digits)
+    may_group = re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", digits) and marks != [decimal]
+    # 25,600 kHz is more likely a decimal comma, but that would be a guess.
+    if (unit and not known) or (may_group and size * (known.size if known else 1) != 1):
+        return None
+    point = "" if may_group or not marks or marks.count(marks[-1]) > 1 else marks[-1]
+    plain = re.sub(rf"[^\deE+{point}-]", "", digits).replace(",", ".")
+    return size * float(plain), unit
 
 
 def split_unit(name: str) -> tuple[str, str]:
@@ -95,10 +126,10 @@ def factor_between(given: str, wanted: str) -> float:
     return old.size / new.size
 
 
-def in_rpm(speed: float, unit: str) -> float:
-    """A shaft's speed in rpm. One in any other unit, such as km/h, stays as it is."""
-    known = unit_named(unit)
-    per_minute = {"frequency": 60.0, "angular rate": 60 / math.tau}
+def in_rpm(speed: float, unit: str) -> float | None:
+    """A shaft's speed in rpm, or ``None`` if no shaft turns in that unit, as with km/h."""
+    known = unit_named(unit or "rpm")
+    per_minute = {"shaft speed": 1.0, "frequency": 60.0, "angular rate": 60 / math.tau}
     if known is None or known.quantity not in per_minute:
-        return speed
+        return None
     return speed * known.size * per_minute[known.quantity]

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from railkern.checks import check_count
+from railkern.data.arrays import as_floats
 from railkern.data.quality import OVERLOAD
 from railkern.data.recordings import Recording
 from railkern.diagnosis.decide import Cause
@@ -48,9 +49,7 @@ class Stream:
 
         There is none for the first few, while they look healthy but are too short to pass.
         """
-        x = torch.atleast_2d(
-            torch.asarray(chunk, dtype=torch.float32, device="cpu", copy=True, requires_grad=False)
-        )
+        x = torch.atleast_2d(as_floats(chunk).cpu())
         if x.ndim != 2 or len(x) != len(self._waiting):
             raise ValueError(
                 f"a chunk must have shape ({len(self._waiting)}, samples), got {tuple(x.shape)}"

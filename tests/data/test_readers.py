@@ -1,6 +1,7 @@
 import datetime
 import io
 import json
+import re
 import sys
 from types import SimpleNamespace
 
@@ -13,6 +14,7 @@ import pytest
 import pyuff
 import scipy.io
 import scipy.io.wavfile
+import soundfile
 import torch
 
 from railkern.data.quality import problems_of
@@ -277,11 +279,11 @@ def test_uff_signs_lengths_and_cuts(tmp_path):
 
 
 def test_running_out_of_memory_is_not_damage(tmp_path, monkeypatch):
-    def exhausted(*_):
+    def exhausted(*_, **__):
         raise MemoryError
 
     scipy.io.wavfile.write(tmp_path / "x.wav", 200, X.T)
-    monkeypatch.setattr(scipy.io.wavfile, "read", exhausted)
+    monkeypatch.setattr(soundfile.SoundFile, "read", exhausted)
     with pytest.raises(MemoryError, match=r"x\.wav: there is not enough free memory"):
         read(tmp_path / "x.wav")
 
@@ -370,12 +372,15 @@ def test_real_files_that_are_refused(real_data, name, message):
         read(real_data / "formats" / name)
 
 
-def test_awkward_files(real_data):
-    expected = json.loads((real_data / "awkward/expected.json").read_text())
-    for name, right in expected.items():
-        path = real_data / "awkward" / name
-        if "refuse" in right or name.endswith(".zip"):
-            with pytest.raises(ValueError, match=r"recordings|object|spectrum|overlap|--table"):
+@pytest.mark.parametrize("folder", ["awkward", "loggers"])
+def test_files_that_are_easy_to_misread(real_data, folder):
+    for name, right in json.loads((real_data / folder / "expected.json").read_text()).items():
+        path = real_data / folder / name
+        if path.suffix in (".h5", ".mf4") and sys.version_info >= (3, 15):
+            continue
+        if "refuse" in right or re.search(r"\.zip|\.json|per_update", name):
+            says = right.get("says", "recordings|object|spectrum|overlap|--table|no build")
+            with pytest.raises(ValueError, match=f"(?i){re.escape(name)}: .*({says})"):
                 read(path)
             continue
         recording = read(path, fs=right.get("given_fs"))
@@ -383,4 +388,5 @@ def test_awkward_files(real_data):
         assert right.get("channels", count) in (count, list(recording.channels)), name
         assert right.get("samples", samples) == samples, name
         assert recording.fs in np.ravel(right.get("fs", recording.fs)), name
+        assert len(recording.holes) == right.get("gaps", len(recording.holes)), name
         assert "note" not in right or recording.notes or problems_of(recording), name

@@ -1,6 +1,7 @@
 """Recordings from files, arrays and tensors. One module a format, each imported on use."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from railkern import extras
+from railkern.data.arrays import as_array
 from railkern.data.readers import limits
 from railkern.data.readers.assembly import assemble
 from railkern.data.readers.options import Reading
@@ -31,7 +33,8 @@ _SUFFIXES = {
     "matlab": ".mat",
     "arrow": ".parquet",
     "tdms": ".tdms",
-    "wav": ".wav",
+    "audio": ".wav .flac .aif .aiff .w64 .rf64",
+    "mdf": ".mf4 .mdf",
 }
 FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 
@@ -57,6 +60,7 @@ def read(source: Source, *, like: Sensors | None = None, **options: Any) -> Reco
     if not isinstance(source, Recording):
         return survey(source, reading, like).recording
     speed = source.speed if reading.speed is None else reading.speed
+    source = source.with_channels(reading.channels) if reading.channels else source
     return replace(source, fs=reading.fs or source.fs, speed=speed)
 
 
@@ -64,6 +68,8 @@ def survey(source: Source, reading: Reading, like: Sensors | None = None) -> Sur
     is_file = isinstance(source, (str, os.PathLike))
     name = str(source) if is_file else "the array"
     if is_file and not Path(name).is_file():
+        with suppress(FileNotFoundError):
+            Path(name).stat()  # says so if a folder on the way is closed to us
         raise FileNotFoundError(f"{name} is not a file")
     try:
         table = _read_file(Path(name), reading) if is_file else _table_of_array(source)
@@ -79,7 +85,7 @@ def survey(source: Source, reading: Reading, like: Sensors | None = None) -> Sur
 def _table_of_array(source: Any) -> Table:
     if isinstance(source, Tensor):
         source = (source.float() if source.element_size() == 2 else source).numpy(force=True)
-    return Table(columns_of_array(np.asarray(source)))
+    return Table(columns_of_array(as_array(source)))
 
 
 def _read_file(path: Path, reading: Reading) -> Table:
@@ -87,17 +93,18 @@ def _read_file(path: Path, reading: Reading) -> Table:
     if size == 0:
         raise ValueError("it is empty")
     limits.check_bytes(size)
+    path.open("rb").close()  # libraries misname the cause if it cannot be opened
     try:
         reader = import_module(f"railkern.data.readers.{FORMATS.get(suffix, 'text')}")
         return reader.read(path, reading)
     except ModuleNotFoundError as error:
         raise ValueError(f"reading it {extras.needs(error, 'formats')}") from error
-    except (ValueError, PermissionError, MemoryError):
+    except (ValueError, MemoryError):
         raise
     except (AttributeError, ImportError) as error:
         raise ValueError(
             f"the reader of {suffix or 'text'} files failed ({error}). The file may well be sound: "
             "a library may have changed, so upgrade railkern and its extra [formats]"
         ) from error
-    except Exception as error:  # each library has its own ways to fail on a damaged file
-        raise ValueError(f"it is damaged or not a {suffix or 'text'} file ({error})") from error
+    except Exception as error:  # each library has its own ways to fail
+        raise ValueError(f"it could not be read as a {suffix or 'text'} file ({error})") from error

@@ -34,6 +34,10 @@ def _column(name: str, cells: pa.ChunkedArray) -> Column:
         cells = cells.cast(cells.type.value_type)
     if pa.types.is_decimal(cells.type) or pa.types.is_null(cells.type):
         cells = cells.cast(pa.float64())
+    if pa.types.is_time(cells.type):
+        cells = cells.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))
+    if pa.types.is_string_view(cells.type):
+        cells = cells.cast(pa.large_string())
     if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
         return Column(name, cells.to_numpy())
     for zone in (None, "UTC"):

@@ -1,7 +1,6 @@
 """The one way from a table to a recording."""
 
 import math
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -14,11 +13,11 @@ from railkern.data.readers.clocks import Timing, timing_of
 from railkern.data.readers.options import Reading
 from railkern.data.readers.roles import assign_roles
 from railkern.data.readers.selection import choose_channels, describe_columns, find_column
-from railkern.data.readers.stated import in_hertz
+from railkern.data.readers.stated import in_hertz, speed_among
 from railkern.data.readers.table import Column, Role, Table
+from railkern.data.readers.updates import own_rows
 from railkern.data.recordings import SAME_RATE, Recording
 from railkern.data.sensors import Sensors
-from railkern.data.units import in_rpm
 
 
 def assemble(
@@ -38,7 +37,7 @@ def assemble(
     ]
 
     clocks = {column: _clock_of(column, table, reading) for column in chosen}
-    _drop_empty_rows(chosen, clocks)
+    _drop_other_rows(chosen, clocks, table)
     fs, jumps = _rate_and_jumps(clocks, table, reading)
     skipped = _align(chosen, fs, table)
     # Format 1 took the values as they were, whichever way a sensor pointed.
@@ -92,10 +91,12 @@ def _check(chosen: list[Column], table: Table) -> None:
 
 
 def _speed(table: Table) -> float | None:
-    for column in table.columns:
-        if column.role is Role.SPEED:
-            values = column.values[np.isfinite(column.values)]
-            return in_rpm(abs(float(np.median(values))), column.unit) if len(values) else None
+    for column in (column for column in table.columns if column.role is Role.SPEED):
+        values = column.values[np.isfinite(column.values)]
+        name = f"speed ({column.unit})" if column.unit else column.name
+        if len(values) and (speed := speed_among([(name, np.median(values))])) is not None:
+            return speed
+        column.role = Role.ASIDE
     return table.speed
 
 
@@ -120,21 +121,23 @@ def _clock_of(channel: Column, table: Table, reading: Reading) -> Column | None:
     return max(clocks, key=merit, default=None)
 
 
-def _drop_empty_rows(chosen: list[Column], clocks: dict[Column, Column | None]) -> None:
-    """A row with no time and no values is layout. The clock shows whether time was lost."""
+def _drop_other_rows(
+    chosen: list[Column], clocks: dict[Column, Column | None], table: Table
+) -> None:
+    """Other sensors' rows, and those with no time and no values. The clock shows what was lost."""
     clock, *others = set(clocks.values())
-    if clock is None or others or not (is_empty := np.isnan(clock.values)).any():
-        return
-    for column in chosen:
-        is_empty &= np.isnan(column.values)
-    for column in {clock, *chosen}:
-        column.values = column.values[~is_empty]
+    if others or (kept := own_rows(chosen, table)) is None:
+        if clock is None or others or not np.isnan(clock.values).any():
+            return
+        kept = ~np.all([np.isnan(column.values) for column in (clock, *chosen)], 0)
+    for column in filter(None, {clock, *chosen}):
+        column.values = column.values[kept]
 
 
 def _rate_and_jumps(
     clocks: dict[Column, Column | None], table: Table, reading: Reading
 ) -> tuple[float | None, list[int]]:
-    """The user's rate beats a stated one, which beats a clock's."""
+    """The user's rate beats a stated one, with which a clock must agree."""
     stated_for_all = table.fs or next(
         (in_hertz(float(c.values[0]), c.unit) for c in table.columns if c.role is Role.RATE), None
     )
@@ -149,9 +152,12 @@ def _rate_and_jumps(
         is_preferred = reading.time_column is not None or reading.time_unit is not None
         is_finer = table.is_fs_rounded and _agree(stated, timed, tolerance=0.02)
         channel.fs = (timed or stated) if is_preferred or is_finer else (stated or timed)
-        if stated and timed and not _agree(stated, timed, tolerance=0.02) and not reading.fs:
-            table.notes.append(
-                f"it states {stated:g} Hz but its clock gives {timed:g} Hz; {channel.fs:g} is used"
+        # A clock whose seconds were a guess may count a thousandth or a millionth of that.
+        sizes = (1, 1e3, 1e6) if timings[clock].remarks else (1,)
+        is_met = not (stated and timed) or any(_agree(stated, timed * n, 0.02) for n in sizes)
+        if not (is_met or reading.fs or is_preferred):
+            raise ValueError(
+                f"it states {stated:g} Hz but its clock gives {timed:g} Hz; say which with --fs"
             )
         if reading.fs and stated and not _agree(stated, reading.fs):
             table.notes.append(f"it states {stated:g} Hz, but the {reading.fs:g} Hz given is used")
@@ -165,7 +171,7 @@ def _rate_and_jumps(
         raise _mismatch(list(clocks))
     if rates and not math.isfinite(rates[0]) and not reading.fs:
         raise ValueError(f"it states a sample rate of {rates[0]}; give one with --fs")
-    jumps = {row for clock in clocks.values() for row in timings[clock].jumps}
+    jumps = {row for clock in clocks.values() for row in (*timings[clock].jumps, *table.pauses)}
     return reading.fs or next(iter(rates), None), sorted(jumps)
 
 
@@ -226,14 +232,13 @@ def _align(chosen: list[Column], fs: float | None, table: Table) -> int:
 
 
 def _names(chosen: list[Column]) -> tuple[str, ...]:
-    names = tuple(column.name or str(n) for n, column in enumerate(chosen, 1))
-    name, count = Counter(map(name_key, names)).most_common(1)[0]
-    if count > 1:
-        raise ValueError(
-            f"{count} channels are called {name}; choose by number with --channels, "
-            "or pass --header 0 to ignore the names"
-        )
-    return names
+    """Channels that share a name are numbered."""
+    names = [column.name or str(n) for n, column in enumerate(chosen, 1)]
+    keys = list(map(name_key, names))
+    return tuple(
+        f"{name} {keys[:n].count(key) + 1}" if keys.count(key) > 1 else name
+        for n, (name, key) in enumerate(zip(names, keys, strict=True))
+    )
 
 
 def _stacked(chosen: list[Column], notes: list[str], turn: bool) -> torch.Tensor:

@@ -77,6 +77,13 @@ def timing_of(clock: Column, unit: str | None, known_fs: float | None) -> Timing
     return timing
 
 
+def epoch_unit(first: float, step: float) -> float | None:
+    """The unit in which a clock counts from 1970 to a year between 2001 and 2096, if it does."""
+    # A logger's own microseconds get there in an hour, but then step by more than a second would.
+    sizes = (1.0, 1e-3, 1e-6, 1e-9)
+    return next((size for size in sizes if 1e9 <= first * size <= 4e9 and step * size <= 1), None)
+
+
 def _filled(values: NDArray[Any]) -> NDArray[np.float64]:
     times = values.astype(float, copy=False)
     if (is_known := np.isfinite(times)).all() or not is_known.any():
@@ -122,11 +129,8 @@ def _seconds_in(
             return unit.size
     if clock.role is not Role.CLOCK:
         return None
-    for size in (1.0, 1e-3, 1e-6, 1e-9):
-        # Since 1970, in the years 2001 to 2096. A logger's own microseconds get there in an hour,
-        # but then step by more than a second would.
-        if 1e9 <= first * size <= 4e9 and step * size <= 1:
-            return size
+    if size := epoch_unit(first, step):
+        return size
     if 20_000 < first < 80_000 and step < 2e-6:
         return 86_400.0  # a spreadsheet's date
     if 1 / step >= 0.99 * _SLOWEST_GUESS and (clock.values[:_SAMPLE] % 1 > 0).any():

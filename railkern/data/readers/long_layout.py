@@ -9,7 +9,8 @@ from railkern.data.readers.roles import is_time_name
 from railkern.data.readers.table import Column, Role, Table
 
 MOST_LEVELS = 128
-_KEY_WORDS = {"axis", "channel", "chan", "ch", "sensor", "variable", "signal", "tag", "direction"}
+_KEY_WORDS = {"axis", "channel", "chan", "ch", "sensor", "variable", "signal", "tag", "field"}
+_KEY_WORDS |= {"direction"}
 _HEAD = 5000
 
 
@@ -22,7 +23,10 @@ def widen(table: Table) -> None:
         return
     numeric = [c for c in table.columns if c.role is not Role.TEXT and c.place != key.place]
     clocks = [c for c in numeric if _is_axis(c, key)]
-    measured = [c for c in numeric if c not in clocks]
+    # A column that changes only with the key, such as a table's number, describes the channel.
+    is_same = key.values[1:] == key.values[:-1]
+    fixed = [c for c in numeric if is_same.mean() > 0.5 and not np.diff(c.values)[is_same].any()]
+    measured = [c for c in numeric if c not in clocks + fixed and c.role is not Role.EMPTY]
     channels, times = [], []
     for code, level in enumerate(key.levels):
         is_own, group = key.values == code, f"channel {level}"
@@ -77,4 +81,8 @@ def _marks_channels(key: Column, table: Table) -> bool:
 def _is_axis(column: Column, key: Column) -> bool:
     """A clock or a counter, which rises through each channel's rows."""
     steps = np.diff(column.values[:_HEAD][key.values[:_HEAD] == key.values[0]])
-    return column.role is Role.CLOCK or is_time_name(column.name) or bool((steps > 0).all())
+    return (
+        column.role is Role.CLOCK
+        or is_time_name(column.name)
+        or bool(steps.any() and (steps >= 0).all())
+    )

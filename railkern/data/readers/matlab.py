@@ -1,8 +1,6 @@
 """MAT files: v5 through SciPy, v7.3 through h5py, and CWRU's changing variable names."""
 
-import hashlib
 import math
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,7 +15,6 @@ from railkern.data.readers.options import Reading
 from railkern.data.readers.table import Column, Table
 from railkern.data.readers.variables import Unreadable, table_of_variables
 
-_CWRU_NAME = re.compile(r"X(\d+)_(DE|FE|BA)_time")
 _OBJECT = Unreadable("a MATLAB object, such as a table or a string")
 
 
@@ -32,8 +29,9 @@ def read(path: Path, reading: Reading) -> Table:
         limits.check_values(sum(math.prod(shape) for _, shape, _ in listed))
     loaded = scipy.io.loadmat(path, appendmat=False, squeeze_me=True, struct_as_record=False)
     tree = {name: _tree(value) for name, value in loaded.items() if not name.startswith("__")}
-    if any(map(_CWRU_NAME.fullmatch, tree)):
-        return _table_of_cwru(path, tree)
+    if any(map(cwru.VARIABLE.fullmatch, tree)):
+        signals, fs, speed = cwru.contents(path, tree)
+        return Table(list(map(Column, signals, signals.values())), fs, speed=speed)
     return table_of_variables(tree, reading)
 
 
@@ -78,7 +76,7 @@ def _tree_of_v73(item: Any) -> Any:
     if h5py.check_ref_dtype(item.dtype):
         return _cells([_tree_of_v73(item.file[reference]) for reference in item[()].flat])
     if kind == b"char":
-        return np.array(["".join(map(chr, row)) for row in np.atleast_2d(item[()].T)])
+        return np.array(["".join(map(chr, row)) for row in item[()].T.reshape(-1, item.shape[0])])
     if item.dtype.names == ("real", "imag"):
         return item["real"] + 1j * item["imag"]
     return item if item.size > 1 else np.asarray(item)
@@ -86,26 +84,3 @@ def _tree_of_v73(item: Any) -> Any:
 
 def _is_field_of_array(item: Any) -> bool:
     return getattr(item, "dtype", None) == np.dtype(object) and "MATLAB_class" not in item.attrs
-
-
-def _table_of_cwru(path: Path, variables: dict[str, Any]) -> Table:
-    """These files state no rate, so the catalogue supplies it for those that it recognises."""
-    with path.open("rb") as file:
-        checksum = hashlib.file_digest(file, "sha256").hexdigest()
-    entry = next((each for each in cwru.catalogue() if each.sha256 == checksum), None)
-    found = {(int(m[1]), m[2]): variables[m[0]] for m in map(_CWRU_NAME.fullmatch, variables) if m}
-    numbers = {number for number, _ in found}
-    if len(numbers) > 1:
-        own = numbers & {entry.number if entry else int(re.sub(r"\D", "", path.stem) or -1)}
-        if not own:
-            raise ValueError(f"it holds several CWRU recordings, {sorted(numbers)}")
-        numbers = own
-    (number,) = numbers
-    columns = [
-        Column(end, found[number, end].ravel())
-        for end in ("DE", "FE", "BA")
-        if (number, end) in found
-    ]
-    rpm = variables.get(f"X{number:03}RPM")
-    speed = None if rpm is None else float(rpm.flat[0])
-    return Table(columns, float(entry.fs) if entry else None, speed=speed)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from railkern.data.names import words_of
+from railkern.data.readers.clocks import epoch_unit
 from railkern.data.readers.stated import is_rate_name, is_speed_name
 from railkern.data.readers.table import Column, Role
 from railkern.data.units import quantity_of, split_unit
@@ -16,7 +17,8 @@ _TIME |= {"zeit", "zeitstempel", "temps", "tiempo", "tempo", "tijd", "время
 _COUNTERS = {"index", "idx", "sample", "samples", "row", "count", "counter", "cnt", "seq", "#"}
 _COUNTERS |= {"sequence", "packet", "frame", "tick", "ticks", "scan", "record", "no", "nr", "n"}
 _COUNTERS |= {"id", "i"}
-_LABELS = {"label", "class", "target", "fault", "state", "status", "condition"}
+_LABELS = {"label", "class", "target", "fault", "state", "status", "condition", "anomaly", "flag"}
+_LABELS |= {"changepoint", "alarm", "error", "failure", "marker", "event", "mode", "valid"}
 _CALENDAR = {"year", "month", "day", "hour", "minute"}
 _FREQUENCY = {"f", "freq", "freqs", "frequency", "frequencies", "frequenz", "hz", "order", "频率"}
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)?|level_0")
@@ -39,9 +41,9 @@ def assign_roles(columns: list[Column], *, find_clocks: bool) -> None:
             column.role = _role_of(column, find_clocks)
     _find_calendar(columns)
     if not any(column.role is Role.CHANNEL for column in columns):
-        # A speed, or a column with many holes, is the signal where there is nothing else.
+        # A speed, a flag or a column with many holes, is the signal where there is nothing else.
         for column in columns:
-            if column.role in (Role.SPEED, Role.SPARSE):
+            if column.role in (Role.SPEED, Role.SPARSE, Role.FLAG):
                 column.role = Role.CHANNEL
 
 
@@ -59,14 +61,28 @@ def _role_of(column: Column, find_clocks: bool) -> Role:
     if column.name:
         if _PANDAS_INDEX.fullmatch(column.name):
             return Role.COUNTER
-        if column.name.casefold() in _LABELS and np.mean(head[1:] != head[:-1]) < 0.1:
-            return Role.ASIDE
+        if _is_flag(column, head):
+            return Role.FLAG
         if is_rate_name(column.name) and head.min() == head.max() > 0:
             return Role.RATE
         # A vibration's velocity can be called speed too, but swings about zero.
         if is_speed_name(column.name, column.unit) and abs(head.mean()) >= 0.3 * head.std():
             return Role.SPEED
     return _role_of_axis(column, head) if find_clocks else Role.CHANNEL
+
+
+def _is_flag(column: Column, head: NDArray[Any]) -> bool:
+    """Slow whole numbers under such a name, or both 0 and 1. One value alone is a dead sensor."""
+    if (head % 1 != 0).any():
+        return False
+    if not _LABELS.isdisjoint(words_of(column.name)) and np.mean(head[1:] != head[:-1]) < 0.1:
+        return True
+    values = column.values
+    return bool(
+        np.isin(head, (0, 1)).all()
+        and not column.unit
+        and np.unique(values[~np.isnan(values)]).tolist() == [0, 1]
+    )
 
 
 def _role_of_axis(column: Column, head: NDArray[Any]) -> Role:
@@ -76,7 +92,7 @@ def _role_of_axis(column: Column, head: NDArray[Any]) -> Role:
     if len(head) < 4 or min(rises, falls) > 0.3 * len(steps):
         return Role.CHANNEL
     words, quantity = words_of(split_unit(column.name)[0]), quantity_of(column.unit)
-    if quantity == "frequency" or (words and words[0] in _FREQUENCY):
+    if quantity == "frequency" or (words and words[0] in _FREQUENCY and quantity != "time"):
         return Role.FREQUENCY if falls == 0 and rises == len(steps) else Role.CHANNEL
     if quantity not in ("", "time", "length"):
         return Role.CHANNEL
@@ -91,7 +107,10 @@ def _role_of_axis(column: Column, head: NDArray[Any]) -> Role:
     if len(words) == 1 and words[0] in _CALENDAR:
         return Role.COUNTER
     is_counting = rises > 0 and (head % 1 == 0).all() and falls <= rises / 3
-    if is_ramp or (is_counting and not _COUNTERS.isdisjoint(words)):
+    is_ticking = not column.name and falls == 0 and rises > 0.1 * len(steps)
+    if is_ticking and epoch_unit(head[0], steps.mean()):
+        return Role.CLOCK
+    if is_ramp or (is_counting and (is_ticking or not _COUNTERS.isdisjoint(words))):
         return Role.COUNTER
     return Role.CHANNEL
 
@@ -118,14 +137,16 @@ def _find_calendar(columns: list[Column]) -> None:
     """Without a header, hours, minutes and seconds are the still columns before a clock's."""
     still: list[Column] = []
     for column in columns:
-        head = column.values[:_HEAD]
-        if column.name or column.role not in (Role.CHANNEL, Role.COUNTER) or column.fault:
+        if column.name or column.role not in (Role.CHANNEL, Role.COUNTER):
             return
+        head = column.values[:_HEAD].real
         if column.role is Role.COUNTER:
             for each in still:
                 each.role = Role.COUNTER
             still = []
-        elif len(head) > 1 and (head % 1 == 0).all() and np.mean(head[1:] != head[:-1]) < 0.1:
+        elif (
+            len(head) > 1 and np.mean(head % 1 == 0) > 0.9 and np.mean(head[1:] != head[:-1]) < 0.1
+        ):
             still.append(column)
         else:
             return

@@ -3,10 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
-import numpy as np
-
+from railkern.data.format_1 import columns_of_format_1
 from railkern.data.names import listing, name_key, places_of, words_of
 from railkern.data.readers.options import Reading
 from railkern.data.readers.table import Column, Role, Table
@@ -81,27 +79,10 @@ def _as_asked(table: Table, usual: list[Column], keys: Sequence[str | int]) -> l
 def _as_expected(table: Table, usual: list[Column], expected: Sensors) -> list[Column]:
     """A model keeps the columns that it was made from, whatever they would be taken for now."""
     numeric = [c for c in table.columns if c.role not in (Role.TEXT, Role.EMPTY)]
-    names = [column.name for column in numeric]
-    is_format_1, count = expected.units is None, len(expected.channels)
-    if expected.is_named:
-        # Format 1 could take a row of units for the names.
-        for keys in [names, [column.unit for column in numeric]][: 1 + is_format_1]:
-            places = [places_of(name, keys) for name in expected.channels]
-            if all(len(each) == 1 for each in places):
-                chosen = [numeric[n] for (n,) in places]
-                if keys is not names:
-                    chosen = [replace(column, name=column.unit) for column in chosen]
-                return chosen
-    elif is_format_1 and len(usual) < count <= len(numeric):
-        # Format 1 set aside only the clocks that rise most evenly.
-        spare = sorted((c for c in numeric if c not in usual), key=_unevenness, reverse=True)
-        return [c for c in numeric if c in usual or c in spare[: count - len(usual)]]
-    return []
-
-
-def _unevenness(column: Column) -> float:
-    steps = np.diff(column.values[:2000].astype(float))
-    return float(steps.std() / abs(steps.mean())) if steps.mean() else np.inf
+    places = [places_of(name, [c.name for c in numeric]) for name in expected.channels]
+    if expected.is_named and all(len(each) == 1 for each in places):
+        return [numeric[n] for (n,) in places]
+    return columns_of_format_1(numeric, usual, expected) if expected.units is None else []
 
 
 def _refuse_spectrum(table: Table, usual: list[Column]) -> None:

@@ -21,6 +21,7 @@ class Role(StrEnum):
     FREQUENCY = "frequency"
     SPEED = "the speed"
     RATE = "the sample rate"
+    FLAG = "a flag or label"
     TEXT = "text"
     EMPTY = "empty"
     SPARSE = "mostly empty"
@@ -58,6 +59,10 @@ class Column:
     place: int = 0
 
     def __post_init__(self) -> None:
+        is_masked = np.ma.is_masked(self.values)
+        self.values = (
+            np.ma.filled(self.values * 1.0, np.nan) if is_masked else np.asarray(self.values)
+        )
         self.name = self.name.strip()
         self.unit = self.unit.strip(" []()") or split_unit(self.name)[1]
         if self.values.dtype.kind in "Mm":
@@ -87,6 +92,7 @@ class Table:
         speed: The machine's speed that it states.
         is_cut: Whether it ends early, so that its columns may differ in length.
         joins: Rows before which something that was not data was taken out.
+        pauses: Rows before which the file says that time passed, whatever a clock shows.
         doubt: Why its channels cannot be taken as they come, although they can be chosen.
     """
 
@@ -97,6 +103,7 @@ class Table:
     speed: float | None = None
     is_cut: bool = False
     joins: list[int] = field(default_factory=list)
+    pauses: list[int] = field(default_factory=list)
     doubt: str = ""
 
 
@@ -104,7 +111,12 @@ def columns_of_array(array: NDArray[Any], names: Sequence[str] | None = None) ->
     """Time is the longer axis, unless ``names`` counts the channels."""
     limits.check_values(array.size)
     if array.dtype.names:
-        return [Column(name, array[name].ravel()) for name in array.dtype.names]
+        fields = {name: array[name].reshape(array.size, -1).T for name in array.dtype.names}
+        return [
+            Column(name if len(rows) == 1 else f"{name}.{n}", row)
+            for name, rows in fields.items()
+            for n, row in enumerate(rows, 1)
+        ]
     matrix = np.atleast_2d(array.squeeze())
     if matrix.ndim > 2:
         raise ValueError(

@@ -1,6 +1,7 @@
 """Universal File Format data set 58, through pyuff."""
 
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,8 @@ import pyuff
 
 from railkern.data.readers import stated
 from railkern.data.readers.options import Reading
-from railkern.data.readers.table import Column, Table
+from railkern.data.readers.table import Column, Role, Table
+from railkern.data.units import quantity_of
 
 _DIRECTIONS = ["", "X", "Y", "Z", "RX", "RY", "RZ"]
 _FUNCTIONS = {
@@ -20,7 +22,8 @@ _FUNCTIONS = {
     9: "a power spectral density",
     12: "a spectrum",
 }
-_GENERAL, _TIME_RESPONSE, _FREQUENCY_AXIS = 0, 1, 18
+_GENERAL, _TIME_RESPONSE = 0, 1
+_TIME_AXES, _RPM = (0, 1, 17), 19  # of the kinds of axis: unknown, general and time
 
 
 def read(path: Path, reading: Reading) -> Table:
@@ -28,20 +31,31 @@ def read(path: Path, reading: Reading) -> Table:
     for index in np.flatnonzero(np.asarray(file.get_dataset_types()) == 58):
         found = file.read_datasets(int(index))
         kind, axis = found["func_type"], found["abscissa_spec_data_type"]
-        if kind in (_GENERAL, _TIME_RESPONSE) and axis != _FREQUENCY_AXIS:
+        is_time = axis in _TIME_AXES and quantity_of(found["abscissa_axis_units_lab"]) in (
+            "",
+            "time",
+        )
+        if kind in (_GENERAL, _TIME_RESPONSE) and is_time:
             table.columns.append(_column(found))
             table.is_cut |= len(found["data"]) < found["num_pts"]
         else:
-            what = _FUNCTIONS.get(kind, "a spectrum or other function")
+            what = _FUNCTIONS.get(kind, "a function of frequency, speed or order")
             table.notes.append(f"it holds {what}, not a time history")
     if _ends_inside_a_set(path):
         table.notes.append("it is cut short inside its last data set, which is lost")
         table.doubt = f"{table.notes[-1]}; to read the others, name them with --channels"
     if not table.columns:
         raise ValueError(table.notes[0] if table.notes else "it holds no data set 58")
-    # Where nodes are not filled in, they name nothing.
-    if len({column.name for column in table.columns} - {""}) < len(table.columns):
-        for column in table.columns:
+    channels = [column for column in table.columns if column.role is not Role.SPEED]
+    counts = Counter(column.name for column in channels)
+    if 2 * sum(count for name, count in counts.items() if name and count > 1) > len(channels):
+        places = [str(n) for n, column in enumerate(table.columns, 1) if column in channels]
+        table.doubt = (
+            "it holds several runs of the same nodes; choose one run's data sets by number, "
+            f"as with --channels {','.join(places[: len(counts)])}"
+        )
+    elif len(counts.keys() - {""}) < len(channels):
+        for column in channels:  # nodes that are not filled in name nothing
             column.name = ""
     return table
 
@@ -49,6 +63,8 @@ def read(path: Path, reading: Reading) -> Table:
 def _column(found: dict[str, Any]) -> Column:
     node, direction = found["rsp_node"], found["rsp_dir"]
     unit = found["ordinate_axis_units_lab"]
+    if found["ordinate_spec_data_type"] == _RPM:
+        return Column("rpm", found["data"][: found["num_pts"]], role=Role.SPEED)
     return Column(
         f"{node}{_DIRECTIONS[abs(direction)]}" if node else "",
         found["data"][: found["num_pts"]],

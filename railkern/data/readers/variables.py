@@ -18,13 +18,13 @@ from railkern.data.readers import limits, stated
 from railkern.data.readers.options import Reading
 from railkern.data.readers.roles import assign_roles
 from railkern.data.readers.table import Column, Role, Table, columns_of_array
-from railkern.data.units import in_rpm, split_unit
+from railkern.data.units import split_unit
 
 _NAMES = re.compile(r"channels|(channel_?|ch_?)?names|columns|block0_items")
 _UNITS = re.compile(r"(channel_?)?units?|unit_string")
 _SIGNALS = ("x", "data", "signal", "signals")
 _LABELS = ("y", "label", "labels", "target", "targets", "class", "classes")
-_FASTEST_SHAFT = 500.0  # Hz. A plain "rate" below this may be the shaft's, not the samples'
+_FASTEST_SHAFT = 500.0  # Hz. Below this, a "rate" may be the shaft's, and "FS" a full scale
 
 Key = tuple[str, ...]
 
@@ -125,10 +125,12 @@ class _Facts:
         most = max(map(shared, found), default=0)
         return [(other, leaf) for other, leaf in found.items() if shared(other) == most]
 
-    def numbers(self, key: Key, is_wanted: Callable[[str], Any]) -> list[tuple[float, str]]:
+    def _stated(self, key: Key, is_wanted: Callable[[str], Any]) -> list[stated.Fact]:
+        found = [
+            (other[-1], leaf.item(0)) for other, leaf in self._nearest(key, is_wanted, "fiuUS")
+        ]
         return [
-            (float(leaf.flat[0]), split_unit(other[-1])[1])
-            for other, leaf in self._nearest(key, is_wanted, "fiu")
+            (name, v.decode(errors="replace") if isinstance(v, bytes) else v) for name, v in found
         ]
 
     def texts(self, key: Key, is_wanted: Callable[[str], Any], *, reach: int = 99) -> list[str]:
@@ -142,22 +144,18 @@ class _Facts:
         return []
 
     def rate(self, key: Key, notes: list[str]) -> float | None:
-        rates = [stated.in_hertz(*found) for found in self.numbers(key, stated.is_rate_name)] or [
-            stated.in_hertz(*found, is_interval=True)
-            for found in self.numbers(key, stated.is_interval_name)
-        ]
-        for value, _ in self.numbers(key, "rate".__eq__) if not rates else ():
-            if value > _FASTEST_SHAFT:
-                return value
-            notes.append(
-                f"its rate of {value:g} may be a shaft's; if it is the samples', pass --fs"
-            )
-        return stated.agreed(filter(None, rates), notes)
+        facts = self._stated(key, stated.is_rate_name) or self._stated(key, stated.is_interval_name)
+        for name, value in facts or self._stated(key, "rate".__eq__):
+            if name.casefold() == "rate" or name == "FS":
+                if isinstance(value, str) or value > _FASTEST_SHAFT:
+                    return stated.rate_among([("fs", value)], notes)
+                notes.append(
+                    f"its {name} of {value:g} may not be the samples'; if it is, pass --fs"
+                )
+        return stated.rate_among(facts, notes)
 
     def speed(self, key: Key) -> float | None:
-        return next(
-            (abs(in_rpm(*found)) for found in self.numbers(key, stated.is_speed_name)), None
-        )
+        return stated.speed_among(self._stated(key, stated.is_speed_name))
 
 
 def _asides(

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,6 +43,10 @@ def decoded(file: IO[bytes]) -> TextIO:
 
 def table_of_text(text: TextIO, reading: Reading) -> Table:
     head = [_plain(line.rstrip("\n")) for line in islice(text, HEAD_LINES + (reading.header or 0))]
+    if re.match(r'\s*(\[\s*)?(\{\s*"[^"]*"\s*:|\[\s*-?\d)', "".join(head[:3])):
+        raise NoTableError(
+            "it is JSON, not a table; save its samples as CSV, or pass them as an array"
+        )
     if len(head) < HEAD_LINES and (turned := transposed(head, reading)):
         head = turned
     layout = find_layout(head, reading)
@@ -56,7 +61,7 @@ def table_of_text(text: TextIO, reading: Reading) -> Table:
             bar.update(len(following))
         body.add_last(block + following)
     table = body.table()
-    apply_preamble(table, layout)
+    apply_preamble(table, layout, body.rows.headers)
     return table
 
 

@@ -21,7 +21,7 @@ class Body:
 
     def __init__(self, layout: Layout) -> None:
         self._layout, self._count = layout, 0
-        self._rows = Rows(layout)
+        self.rows = Rows(layout)
         self._stores = [Store(kind, layout.decimal) for kind in layout.kinds]
         self._empty_rows: list[NDArray[np.intp]] = []
 
@@ -37,10 +37,10 @@ class Body:
         limits.check_values(self._count * self._layout.kinds.count(Kind.NUMBER))
 
     def add_last(self, block: str) -> None:
-        self.add(self._rows.without_footer(block))
+        self.add(self.rows.without_footer(block))
 
     def table(self) -> Table:
-        layout, table = self._layout, Table([], notes=self._rows.notes())
+        layout, table = self._layout, Table([], notes=self.rows.notes())
         spacers = self._spacers()
         for name, unit, store in zip(layout.names, layout.units, self._stores, strict=True):
             values = store.values()
@@ -53,7 +53,7 @@ class Body:
             elif not (store.fault or np.isfinite(values[:1]).any()) and np.isnan(values).all():
                 column.role = Role.EMPTY
             table.columns.append(column)
-        joins = np.array(self._rows.joins, int)
+        joins = np.array(list(self.rows.headers), int)
         if 0 < len(spacers) < self._count / 3:
             joins = np.union1d(joins, spacers)
             table.notes.append(f"{counted(len(spacers), 'empty row')} left out")
@@ -74,11 +74,19 @@ class Body:
         if self._layout.delimiter == " ":
             block = "\n".join(" ".join(line.split()) for line in block.split("\n"))
         with suppress(pa.ArrowInvalid):
-            return self._read(block, as_text=False)
-        block = self._rows.mended(block, self._count)
+            if not self._swallows_rows(parsed := self._read(block, as_text=False), block):
+                return parsed
+        block = self.rows.mended(block, self._count)
         with suppress(pa.ArrowInvalid):
             return self._read(block, as_text=False)
         return self._read(block, as_text=True)
+
+    def _swallows_rows(self, parsed: pa.Table, block: str) -> bool:
+        """A cell may run over lines, but one whose quote is not closed takes whole rows with it."""
+        if '"' not in block or len(parsed) == block.count("\n"):
+            return False
+        counts = (line.count(self._layout.delimiter) for line in block.split("\n") if line)
+        return len(parsed) < sum(count >= len(self._stores) - 1 for count in counts)
 
     def _read(self, block: str, as_text: bool) -> pa.Table:
         layout = self._layout

@@ -4,21 +4,8 @@ import csv
 import re
 from enum import Enum, auto
 
-MISSING: tuple[str, ...] = (
-    "",
-    "nan",
-    "NaN",
-    "NAN",
-    "-nan",
-    "NA",
-    "N/A",
-    "n/a",
-    "#N/A",
-    "null",
-    "NULL",
-    "None",
-)
-MISSING += ("-", "--", "---", "1.#QNAN", "-1.#IND", "OVER", "OVLD", "ovf")
+MISSING = ["", "nan", "NaN", "NAN", "-nan", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
+MISSING += ["-", "--", "---", "1.#QNAN", "-1.#IND", "OVER", "OVLD", "ovf"]
 # Wider than what is parsed: a column in another notation is an error, not text to leave out.
 _NUMBER = re.compile(
     r"(?!\d+\.\d+\.\d{4}\b)[+(-]?((\d[\d.,'\s]*|[.,]\d+)([eE][+-]?\d+)?|inf|Inf|INF)[)-]?"
@@ -57,8 +44,10 @@ def is_blank(line: str) -> bool:
 
 def split(line: str, delimiter: str) -> list[str]:
     """A space stands for any run of blanks."""
-    if '"' not in line:
-        return [cell.strip() for cell in line.split(None if delimiter == " " else delimiter)]
+    if '"' not in line or line.count('"') % 2:  # a quote that is never closed is plain text
+        return [
+            cell.strip().strip('"') for cell in line.split(None if delimiter == " " else delimiter)
+        ]
     text = line.strip().replace("\t", " ") if delimiter == " " else line
     cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
     return [cell.strip() for cell in cells]

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 
 from railkern.data.readers import limits
 from railkern.data.readers.options import Reading
@@ -28,6 +28,7 @@ class Layout:
         names: Empty strings where there is no header, and likewise ``units``.
         kinds: What each column holds.
         above: The lines before the data, which are ``start`` in number.
+        beside: What the first rows hold in columns that are empty further down.
     """
 
     delimiter: str
@@ -36,6 +37,7 @@ class Layout:
     units: list[str]
     kinds: list[Kind]
     above: list[str]
+    beside: list[str]
 
     @property
     def start(self) -> int:
@@ -66,6 +68,9 @@ def find_layout(lines: list[str], reading: Reading) -> Layout:
     if not filled:
         raise NoTableError(f"it has nothing below line {below}" if below else "it is empty")
     lower = filled[len(filled) // 2 :]
+    # A short table may lie below a header that is longer.
+    ending = list(takewhile(lambda n: not re.match(r'[\s"#*]*[^\W\d]', lines[n]), reversed(lower)))
+    lower = ending[::-1] if len(ending) > 2 else lower
     sample = [lines[n] for n in lower[:: -(-len(lower) // _SAMPLE)]]
     delimiter = reading.delimiter or _delimiter(sample, lines, reading.decimal)
     rows = [split(line, delimiter) for line in sample]
@@ -77,9 +82,14 @@ def find_layout(lines: list[str], reading: Reading) -> Layout:
         first += 1
     names, units, first = header.find(lines, first, delimiter, kinds, reading.header)
     kinds += [Kind.MISSING] * (len(names) - len(kinds))
-    # A column that is empty in the sample may be filled elsewhere.
-    kinds = [Kind.NUMBER if kind is Kind.MISSING else kind for kind in kinds]
-    rows += [split(line, delimiter) for line in lines[first : first + _SAMPLE]]
+    top = [split(line, delimiter) for line in lines[first : first + _SAMPLE]]
+    # A column that is empty in the sample may hold settings at its top, or numbers elsewhere.
+    spare = [n for n, kind in enumerate(kinds) if kind is Kind.MISSING]
+    beside = [": ".join(filter(None, (row[n] for n in spare if n < len(row)))) for row in top]
+    for n in spare:
+        has_text = any(kind_of(cell) is Kind.TEXT for row in top for cell in row[n : n + 1])
+        kinds[n] = Kind.TEXT if has_text else Kind.NUMBER
+    rows += top
     numbers = [
         cell
         for row in rows
@@ -87,7 +97,7 @@ def find_layout(lines: list[str], reading: Reading) -> Layout:
         if kind is Kind.NUMBER and is_number(cell)
     ]
     decimal = reading.decimal or _decimal(numbers)
-    return Layout(delimiter, decimal, names, units, kinds, lines[:first])
+    return Layout(delimiter, decimal, names, units, kinds, lines[:first], beside)
 
 
 def _separator(lines: list[str]) -> str | None:
@@ -156,7 +166,13 @@ def _first_row(
         matches = sum(kind is usual for kind, usual in pairs)
         is_clean = all(kind in (usual, Kind.MISSING) for kind, usual in pairs)
         is_whole = len(found) >= len(pairs) and matches > 0
-        return is_clean and is_whole and (kinds[0] is not Kind.MISSING or found[0] is Kind.MISSING)
+        # One empty column is a clock that was left out, under a header. More may hold settings.
+        is_setting = (
+            kinds[0] is Kind.MISSING
+            and kinds[1] is not Kind.MISSING
+            and found[0] is not Kind.MISSING
+        )
+        return is_clean and is_whole and not is_setting
 
     first = next((k for k, number in enumerate(filled) if is_data(number)), None)
     if first is None:

@@ -16,7 +16,7 @@ class Rows:
     """Turns lines into lines of the table's width, and keeps count of what that took.
 
     Attributes:
-        joins: Rows before which a repeated header was taken out.
+        headers: The first value of each line of a repeated header, by the row that follows it.
     """
 
     def __init__(self, layout: Layout) -> None:
@@ -24,12 +24,12 @@ class Rows:
         self._above = {cells[0]: cells for line in layout.above if (cells := self._cells(line))}
         self._counts: Counter[str] = Counter()
         self._ending: list[str] = []
-        self.joins: list[int] = []
+        self.headers: dict[int, dict[str, str]] = {}
 
     def notes(self) -> list[str]:
         notes = [text.format(counted(n, "row")) for text, n in self._counts.items()]
-        if self.joins:
-            notes.append(f"its header is repeated {counted(len(self.joins), 'time')} in the data")
+        if self.headers:
+            notes.append(f"its header is repeated {counted(len(self.headers), 'time')} in the data")
         return notes + self._ending
 
     def without_footer(self, block: str) -> str:
@@ -45,7 +45,9 @@ class Rows:
         lines: list[str] = []
         for line in block.split("\n")[:-1]:
             is_usual = line.count(self._delimiter) == self._width - 1 and '"' not in line
-            if is_usual and not (line[:1].isalpha() or line[:1] in ("#", "*")):
+            if is_usual and not (
+                line[:1].isalpha() or line[:1] in "#*" or line in self._layout.above[-1:]
+            ):
                 lines.append(line)
             elif (fitted := self._fitted(line, rows_before + len(lines))) is not None:
                 lines.append(fitted)
@@ -95,14 +97,15 @@ class Rows:
 
     def _is_aside(self, cells: list[str], row: int) -> bool:
         """Whether it is a comment, or a line of the header again."""
-        if cells[0] in self._above and kind_of(cells[0]) is Kind.TEXT:
+        if cells == self._above.get("") or (
+            cells[0] in self._above and kind_of(cells[0]) is Kind.TEXT
+        ):
             is_fixed = cells[0] in (self._layout.names[0], _RATE_TAG)
             if is_fixed and cells != self._above[cells[0]]:
                 raise ValueError(
                     f"it holds several tables: after row {row}, {cells[0]} has other values"
                 )
-            if self.joins[-1:] != [row]:
-                self.joins.append(row)
+            self.headers.setdefault(row, {})[cells[0]] = "".join(cells[1:2])
             return True
         is_comment = re.match(r"#(?![A-Z/0]+[!?]?$)|//", cells[0]) is not None
         is_remark = self._width > 1 and len(cells) == 1 and kind_of(cells[0]) is Kind.TEXT
