@@ -3,9 +3,9 @@
     pip install aeon
     OMP_NUM_THREADS=1 python -m bench.field_rivals
 
-The tasks are `bench.field`'s on the first five machines. A rival gets up to eight windows of 2048 samples from each
-recording, divided by its std, and their scores are summed. Time runs from examples in memory to
-the verdicts of all folds, after each method has been warmed up.
+The tasks are `bench.field`'s on the first five machines. A rival gets up to eight windows of 2048
+samples from each recording, divided by its std, and their scores are summed. Time runs from
+examples in memory to the verdicts of all folds, after each method has been warmed up.
 """
 
 import time

@@ -4,6 +4,8 @@ python -m bench.synchrony_groups dsa        # real: 45 body sensors, from $RAILK
 python -m bench.synchrony_groups hst        # simulated, whitened
 python -m bench.synchrony_groups hst-raw    # simulated, as the paper feeds it
 python -m bench.synchrony_groups hst-small  # simulated, whitened, on the paper's 3 s a speed
+
+Groupings may follow the name. "banded-plv" is the mean of that measure over BANDS.
 """
 
 import os
@@ -23,6 +25,7 @@ from railkern.models import SynchronyConfig
 from railkern.training.supervised import SupervisedSettings, confusion_of, metrics, train_classifier
 
 GROUPINGS = ["composite", "consecutive", "random", "none"]
+BANDS = {"bands": [(0, 3), (3, 8), (8, 20), (20, 50), (50, 120)], "fs": 243}  # for the train
 
 
 def dsa():
@@ -55,9 +58,10 @@ if __name__ == "__main__":
     for grouping in sys.argv[2:] or GROUPINGS:
         scores = []
         for seed in seeds:
-            config = SynchronyConfig(
-                find_groups(train.batches(), 4, grouping, seed=seed), train.classes, lags=lags
-            )
+            measure = grouping.removeprefix("banded-")
+            settings = {} if measure == grouping else BANDS
+            groups = find_groups(train.batches(), 4, measure, seed=seed, **settings)
+            config = SynchronyConfig(groups, train.classes, lags=lags)
             model = train_classifier(train, config, SupervisedSettings(steps, seed=seed))
             scores.append(100 * metrics(confusion_of(model, test))["accuracy"])
         spread = f" +/- {np.std(scores, ddof=1):.1f}" if len(scores) > 1 else ""

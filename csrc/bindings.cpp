@@ -4,6 +4,7 @@
 #include <functional>
 #include <span>
 
+#include "band_synchrony/bindings.h"
 #include "layers/bindings.h"
 #include "solvers/bindings.h"
 #include "spectra/bindings.h"
@@ -286,6 +287,7 @@ PYBIND11_MODULE(RAILKERN_MODULE, module) {
   bind_sensor_perturb(module);
   bind_analytic_signal(module);
   bind_synchrony(module);
+  bind_band_synchrony(module);
   bind_log_spectrum(module);
   bind_envelope_spectrum(module);
   bind_filter_bank(module);

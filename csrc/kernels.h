@@ -2,6 +2,7 @@
 // recomputes what it needs from the inputs. The mathematics is in railkern/ops/*/reference.py.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "core/index.h"
@@ -88,6 +89,23 @@ template <class T>
 void synchrony(Signals<T> in, Measure measure, T* out, int threads);
 template <class T>
 void synchrony_backward(Signals<T> in, Measure measure, const T* d_out, T* d_x, int threads);
+
+// Real rows with each band's gain at each of their bins, or complex rows with no gains.
+template <class T>
+struct Banded : Signals<T> {
+  Index channels, bands;
+  const T* gains;
+};
+
+struct Coupling {
+  std::string name;
+  double weight;
+  bool diagonal;
+};
+
+// Fills `out`, or if that is null, d_x from d_out.
+template <class T>
+void band_synchrony(Banded<T> in, Coupling measure, T* out, const T* d_out, T* d_x, int threads);
 
 // One array for each item of a batch, or with a stride of 0 one for all. It may be absent.
 template <class T>

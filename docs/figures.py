@@ -1,6 +1,8 @@
 """Draws the pictures in docs/images. Run it as `make figures`."""
 
 import math
+import runpy
+import shutil
 from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -147,6 +149,13 @@ def verdicts() -> None:
         shrink(IMAGES / name)
 
 
+def bands() -> None:
+    with TemporaryDirectory() as folder, chdir(folder):
+        runpy.run_path(str(DOCS.parent / "examples/band_connectivity.py"))
+        shutil.copy("bands.png", IMAGES)
+    shrink(IMAGES / "bands.png")
+
+
 def architecture() -> None:
     figure = Figure(figsize=(9.6, 5))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, 96), ylim=(0, 50))
@@ -186,5 +195,5 @@ def architecture() -> None:
 
 
 if __name__ == "__main__":
-    for draw in (ops, speed, verdicts, architecture):
+    for draw in (ops, speed, verdicts, bands, architecture):
         draw()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, cast, get_args
+from typing import Any, Literal, NamedTuple, cast, get_args
 
 import numpy as np
 import torch
@@ -34,19 +34,22 @@ class SynchronyMap:
 
     @classmethod
     def of(
-        cls, batches: Iterable[Tensor], measure: Measure = "composite", *, weight: float = 0.5
+        cls, batches: Iterable[Tensor], measure: Measure = "composite", **settings: Any
     ) -> "SynchronyMap":
-        """Average over batches of windows ``(B, C, L)``, holding one batch at a time."""
+        """Average over batches of windows ``(B, C, L)``, and over any bands, a batch at a time.
+
+        The settings are ``synchrony``'s: ``weight``, ``bands`` and ``fs``.
+        """
         total, varies, count = torch.tensor(0.0), torch.tensor(False), 0
         for batch in batches:
             check_signal(batch, ("B", "channels", "time"))
-            matrices = synchrony(batch, measure, weight=weight)
+            matrices = synchrony(batch, measure, **settings).flatten(0, -3)
             if matrices.isnan().any():
                 broken = (~batch.isfinite()).any(-1).nonzero()[:, 1].unique().tolist()
                 raise ValueError(f"channels {broken} hold NaN or infinite values")
             total = total + matrices.sum(0, dtype=torch.float64).cpu()
             varies = varies | (batch.amax(-1) > batch.amin(-1)).any(0).cpu()
-            count += len(batch)
+            count += len(matrices)
         if count == 0:
             raise ValueError("there are no windows to measure synchrony on")
         return cls(total / count, tuple(varies.nonzero()[:, 0].tolist()))
@@ -95,13 +98,13 @@ def find_groups(
     grouping: str = "composite",
     linkage: Linkage = "average",
     seed: int = 0,
+    **settings: Any,
 ) -> Groups:
     """Groups of the live channels by one of ``GROUPINGS``: four, or as many as there can be."""
     if grouping not in GROUPINGS:
         raise ValueError(f"grouping must be one of {', '.join(GROUPINGS)}, got {grouping!r}")
-    found = SynchronyMap.of(
-        batches, cast(Measure, grouping if grouping in MEASURES else "envelope")
-    )
+    measure = cast(Measure, grouping if grouping in MEASURES else "envelope")
+    found = SynchronyMap.of(batches, measure, **settings)
     count = min(4, len(found.live)) if count is None else count
     if grouping in MEASURES:
         return found.groups(count, linkage)

@@ -6,7 +6,7 @@ import torch
 import railkern
 from bench.rivals import torch_ops
 from bench.work import Shape, numba_ops, with_backward
-from railkern.ops.synchrony import MEASURES
+from railkern.ops.synchrony import BASIC
 
 PAPER = Shape(75, 58, 243)
 SHAPES = [PAPER, Shape(1, 58, 243), Shape(55, 2, 243), Shape(200, 8, 100), Shape(32, 16, 127)]
@@ -32,7 +32,7 @@ def contenders(op, rivals=("eager", "compiled", "numba")):
 def contend(op, contender):
     if contender not in contenders(op):
         pytest.skip("it cannot gain here")
-    if op in MEASURES:
+    if op in BASIC:
         name, settings = "synchrony", {"measure": op}
     else:
         name, settings = op, {"tapers": 3} if op == "log_spectrum" else {}

@@ -131,6 +131,33 @@ def synchrony(x, measure):
 
 
 @jit
+def _wpli(z, out):
+    windows, channels, length = z.shape
+    for w in numba.prange(windows):
+        re, im = np.ascontiguousarray(z[w].real), np.ascontiguousarray(z[w].imag)
+        for i in range(channels):
+            for j in range(i):
+                signed, whole = re.dtype.type(0), re.dtype.type(0)
+                for t in range(length):
+                    lead = im[i, t] * re[j, t] - re[i, t] * im[j, t]
+                    signed += lead
+                    whole += abs(lead)
+                out[w, i, j] = out[w, j, i] = abs(signed) / whole
+
+
+def band_wpli(x, gains):
+    """A few windows and one band at a time. torch's transforms are the faster here."""
+    out = x.new_zeros(len(gains), len(x), x.shape[1], x.shape[1])
+    step = max(2**18 // x[0].numel(), torch.get_num_threads())
+    for at in range(0, len(x), step):
+        spectrum = torch.fft.rfft(x[at : at + step])
+        for gain, matrices in zip(gains, out, strict=True):
+            z = torch.fft.ifft(spectrum * gain, x.shape[-1])
+            _wpli(z.numpy(), matrices[at : at + step].numpy())
+    return out.transpose(0, 1)
+
+
+@jit
 def _soft_kmeans(support, labels, query, ways, steps):
     episodes, queries, features = query.shape
     log_probs = np.empty((episodes, queries, ways), query.dtype)

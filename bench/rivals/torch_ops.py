@@ -86,6 +86,47 @@ def synchrony(jit, measure):
     return lambda x: from_parts(x, _hilbert(x))
 
 
+def band_synchrony(jit, measure, gains):
+    """A few windows and one band at a time, which then stay in cache. `gains` is (bands, bins)."""
+
+    @jit
+    def phasors(parts):
+        re, im = parts.unbind(-1)
+        inverse = torch.addcmul(re * re, im, im).rsqrt()
+        return re * inverse, im * inverse
+
+    def plv(z):
+        cos, sin = phasors(torch.view_as_real(z))
+        cross = sin @ cos.mT
+        real = torch.baddbmm(cos @ cos.mT, sin, sin.mT)
+        return torch.complex(real, cross - cross.mT).abs() / z.shape[-1]
+
+    @jit
+    def wpli(re, im):
+        lead = im.unsqueeze(-2) * re.unsqueeze(-3) - re.unsqueeze(-2) * im.unsqueeze(-3)
+        return lead.sum(-1).abs() / (lead.abs().sum(-1) + 1e-20)
+
+    def coherence(bins):  # by Parseval's theorem
+        cross = bins @ bins.mH
+        inverse = cross.diagonal(0, -2, -1).real.rsqrt()
+        return cross.abs() * inverse.unsqueeze(-1) * inverse.unsqueeze(-2)
+
+    spans = [slice(*(gain.nonzero()[[0, -1], 0] + torch.arange(2)).tolist()) for gain in gains]
+
+    def one_band(spectrum, gain, span, length):
+        if measure == "coherence":
+            return coherence(spectrum[..., span] * gain[span])
+        z = torch.fft.ifft(spectrum[..., : span.stop] * gain[: span.stop], length)
+        return plv(z) if measure == "plv" else wpli(z.real.contiguous(), z.imag.contiguous())
+
+    def few_windows(x):
+        spectrum, bands = torch.fft.rfft(x), zip(gains, spans, strict=True)
+        return torch.stack([one_band(spectrum, *band, x.shape[-1]) for band in bands], 1)
+
+    windows = 2**20 if measure == "coherence" else 2**18
+    return lambda x: torch.cat([few_windows(y) for y in x.split(max(windows // x[0].numel(), 1))])
+
+
 @cache
 def sine_tapers(length, count, dtype=torch.float32):
     angles = (torch.arange(length, dtype=dtype) + 0.5) * (math.pi / length)

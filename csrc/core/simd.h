@@ -79,6 +79,15 @@ RAILKERN_INLINE void store(T* to, Vec<T> v) {
   *reinterpret_cast<Unaligned*>(to) = v;
 }
 
+// Keeps a loaded vector in its register, where GCC would load it again for each use.
+template <class V>
+RAILKERN_INLINE V held(V v) {
+#if defined(__SSE2__)
+  asm("" : "+v"(v));
+#endif
+  return v;
+}
+
 // Starts loading the cache line `ahead` bytes on, which need not exist.
 RAILKERN_INLINE void prefetch(const void* from, Index ahead) {
   __builtin_prefetch(reinterpret_cast<const void*>(std::uintptr_t(from) + ahead), 0, 2);

@@ -22,6 +22,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--groups", type=int, metavar="N", help="how many to find (4)")
     parser.add_argument("--measure", choices=MEASURES, default="composite")
     options.add_number(parser, "--weight", 0.5, "the envelope's share of the composite measure")
+    parser.add_argument(
+        "--band",
+        type=float,
+        nargs=2,
+        action="append",
+        metavar=("LOW", "HIGH"),
+        help="measure in this band, in Hz, with a window to suit; several are averaged",
+    )
     parser.add_argument("--linkage", choices=LINKAGES, default="average")
     parser.add_argument("--window", type=int, metavar="N", help="samples in a window")
     parser.add_argument("--json", action="store_true", help="print JSON")
@@ -43,13 +51,17 @@ def run(args: argparse.Namespace) -> None:
     recordings = dataset.labelled("train")
     notes.tell_about(recordings)
     length = usual_window(dataset, recordings) if args.window is None else args.window
+    if args.band and args.window is None and recordings[0].fs:
+        widths = [high - low for low, high in args.band if high > low]
+        length = max(length, *(round(8 * recordings[0].fs / width) for width in widths), 1)
     if args.pair:
         _draw_pair(recordings[0], args.pair, length, args.plot)
         return
 
     windows = Windows(recordings, length)
     batches = progress_bar(windows.batches(), "measuring", "batch")
-    found = SynchronyMap.of(batches, args.measure, weight=args.weight)
+    settings = {"weight": args.weight, "bands": args.band, "fs": recordings[0].fs}
+    found = SynchronyMap.of(batches, args.measure, **settings)
     count = min(4, len(found.live)) if args.groups is None else args.groups
     groups = [[windows.channels[n] for n in group] for group in found.groups(count, args.linkage)]
     dead = [windows.channels[n] for n in found.dead]

@@ -12,7 +12,7 @@ from torch import Tensor
 from railkern.ops import internals
 
 SLOT = object()  # stands for a tensor in a template of arguments
-_CONSTANT_TYPES = {int, float, bool, type(None)}  # for which isinstance is slow to say no
+_CONSTANT_TYPES = {int, float, bool, str, type(None)}  # for which isinstance is slow to say no
 
 
 def allocate_grads(args: Sequence[Any]) -> list[Tensor]:

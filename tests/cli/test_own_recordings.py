@@ -75,6 +75,16 @@ def test_train_and_evaluate_on_a_folder(railkern, tmp_path):
     assert "class kind2 has 62 windows" in railkern("evaluate model data --queries 99", status=1)
 
 
+def test_groups_in_bands(railkern):
+    railkern("simulate --out sim --seconds 5 --classes normal")
+    broad, banded = (
+        railkern(f"groups sim --measure wpli --json {band}") for band in ("", "--band 1 5")
+    )
+    assert "groups" in banded
+    assert banded != broad
+    assert "half of fs" in railkern("groups sim --band 1 500", status=1)
+
+
 def test_simulate_groups_and_a_classifier(railkern, tmp_path):
     simulate = "simulate --out sim --seconds 20 --runs 2 --classes normal,air_spring"
     railkern(simulate)

@@ -66,6 +66,9 @@ SIGNAL_CASES = {
 }
 # These have no Triton kernels.
 SPECTRUM_CASES = {
+    "band_synchrony": Case(
+        partial(railkern.synchrony, measure="wpli", bands=[(0, 3), (2, 5)], fs=10), [(B, -3, -10)]
+    ),
     "log_spectrum": Case(partial(railkern.log_spectrum, tapers=3), [(B, -3, -10)]),
     "envelope_spectrum": Case(railkern.envelope_spectrum, [(B, -3, 260)]),
 }

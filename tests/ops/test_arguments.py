@@ -33,7 +33,7 @@ BAD_CALLS = [
     (lambda: sensor_perturb(x, seed=labels), TypeError, "shape (3,)"),
     (lambda: sensor_perturb(x, seed=2**64), ValueError, f"got {2**64}"),
     (lambda: synchrony(x[0]), ValueError, "(..., channels, time), got (8,)"),
-    (lambda: synchrony(x, "coherence"), ValueError, "got 'coherence'"),
+    (lambda: synchrony(x, "granger"), ValueError, "got 'granger'"),
     (lambda: synchrony(x, weight=2), ValueError, "got 2"),
     (lambda: scaled_distance(x, x[:, :5]), ValueError, "(3, 8) and (3, 5)"),
     (lambda: scaled_distance(x.expand(2, 3, 8), x.expand(4, 3, 8)), ValueError, "(4, 3, 8)"),

@@ -95,7 +95,7 @@ def test_a_nan_stays_in_its_row(device, case, bad, length):
     assert torch.equal(spoiled[~touched], clean[~touched])
 
 
-@pytest.mark.parametrize("name", [*CASES, "log_spectrum"])  # those with kernels both ways
+@pytest.mark.parametrize("name", [*CASES, "log_spectrum", "band_synchrony"])  # kernels both ways
 @pytest.mark.parametrize(("batch", "grow"), [(1, 110), (3, 41), (70, 9)])
 def test_the_kernels_ignore_the_thread_count(name, batch, grow):
     case = EVERY_CASE[name]

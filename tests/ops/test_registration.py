@@ -56,6 +56,7 @@ CPU_CASES = SPECTRUM_CASES | {
     "convolution": Case(lambda x, w: convolution(x, w, 2, 1, False), [(2, 9, 3), (4, 3, 3)]),
     "batch_norm": Case(normalized, [(2, 3, 9), (3,), (3,)]),
     "given_norm": Case(normalized_as_given, [(2, 9, 3), (3,), (3,), (2, 9, 3), (3,), (3,)]),
+    "complex_synchrony": Case(lambda x: railkern.synchrony(x + 1j * x.roll(1, -1)), [(2, 3, 19)]),
     "lagged_dots": Case(lambda x: lagged_dots(x, 2), [(2, 3, 19)]),
     "filter_bank": Case(filter_bank, [(2, 3, 19), (4, 3, 5)]),
     "window_statistics": Case(statistics, [(2, 40), (2, 1)]),
@@ -122,7 +123,7 @@ def test_the_cases_reach_every_registered_op():
 @pytest.mark.parametrize("case", EVERY_CASE.values(), ids=EVERY_CASE)
 def test_values_and_gradients_are_those_of_the_ops_own_reference(case):
     (op, args), *twins = forward_calls(case)
-    home = name_of(op).replace("banked_kmeans", "soft_kmeans")
+    home = name_of(op).replace("banked_kmeans", "soft_kmeans").removeprefix("band_")
     reference = getattr(import_module(f"railkern.ops.{home}.reference"), name_of(op))
 
     def results(function, args):

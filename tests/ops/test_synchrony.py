@@ -3,10 +3,10 @@ import pytest
 import torch
 
 from railkern import synchrony
-from railkern.ops.synchrony import MEASURES
+from railkern.ops.synchrony import BASIC
 from tests.helpers import DTYPES, TOLERANCE, assert_gradients_match, in_float64, random_signals
 
-every_measure = pytest.mark.parametrize("measure", MEASURES)
+every_measure = pytest.mark.parametrize("measure", BASIC)
 
 
 def check_against_float64(x, measure, **settings):
@@ -49,7 +49,7 @@ def test_matches_float64(device, shape, measure):
 @pytest.mark.sampled(5)
 def test_any_shape_layout_and_scale(device, seed):
     x = random_signals(seed, DTYPES[seed // 4 % 2], device)
-    check_against_float64(x, MEASURES[seed % 4], weight=seed / 20 % 1)
+    check_against_float64(x, BASIC[seed % 4], weight=seed / 20 % 1)
 
 
 @every_measure

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from railkern.ops.analytic_signal import reference
 from railkern.ops.arguments import cast, check_signal, precision
+from railkern.ops.bands import Bands, band_gains
 from railkern.ops.fused import FusedOp, Kernels
 from railkern.ops.native import kernels
 
@@ -19,16 +20,21 @@ _op = FusedOp(
 )
 
 
-def analytic_signal(x: Tensor) -> Tensor:
+def analytic_signal(x: Tensor, *, bands: Bands | None = None, fs: float | None = None) -> Tensor:
     """The analytic signal of each row, as ``scipy.signal.hilbert`` gives it.
 
     Args:
         x: Signals ``(..., time)``.
+        bands: ``(low, high)`` pairs in Hz, to filter ``x`` into first.
+        fs: The samples a second, for ``bands``.
 
     Returns:
         A tensor ``(..., time)`` whose real part is ``x``: complex128 for float64, else complex64.
+        With ``bands``, it is ``(..., bands, channels, time)``, or ``(bands, time)`` for one row.
     """
     check_signal(x)
     compute, _ = precision(x)
-    z: Tensor = _op(cast(x, compute))
+    x = cast(x, compute)
+    gains = band_gains(x, bands, fs)
+    z: Tensor = _op(x) if gains is None else reference.in_bands(x, gains)
     return z

@@ -20,7 +20,7 @@ from railkern.ops.gpu.rows import (
 )
 from railkern.ops.gpu.tiles import Matrix, matrix, matrix_at, program, read, span, write
 from railkern.ops.gpu.windows import hilbert_of_window, hilbert_table, is_window, plan_hilbert
-from railkern.ops.synchrony.reference import FLAT_ENVELOPE
+from railkern.ops.synchrony.reference import ROUNDING
 
 TILES = Tiles(
     "synchrony features",
@@ -164,7 +164,7 @@ def _features(
 
 def features(x: Tensor, for_gradient: bool = False) -> Features:
     """Of dense rows ``(rows, L)``."""
-    (rows, length), flat = x.shape, FLAT_ENVELOPE * torch.finfo(x.dtype).eps
+    (rows, length), flat = x.shape, ROUNDING * torch.finfo(x.dtype).eps
     planes, gains = x.new_empty(4 if for_gradient else 3, rows, length), x.new_empty(rows)
     if is_window(x):
         found = Features(planes, x.new_empty(rows), x.new_empty(rows), gains)
