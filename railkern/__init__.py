@@ -18,6 +18,7 @@ _HOMES = {
     "evaluate": "training.scoring",
     "load": "files",
     "log_spectrum": "ops.log_spectrum",
+    "monitor": "monitoring",
     "read": "data.readers",
     "scaled_distance": "ops.scaled_distance",
     "sensor_perturb": "ops.sensor_perturb",
@@ -36,6 +37,7 @@ __all__ = [
     "evaluate",
     "load",
     "log_spectrum",
+    "monitor",
     "nn",
     "read",
     "scaled_distance",
@@ -63,6 +65,7 @@ if TYPE_CHECKING:
     from railkern.diagnosis import Diagnoser, Stream
     from railkern.files import load
     from railkern.models import TrainedModel
+    from railkern.monitoring import monitor
     from railkern.training.scoring import evaluate
     from railkern.training.trainer import train
 else:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from railkern.cli import main
+from railkern.cli.output import ALARM
 
 ROOT = Path(__file__).parents[1]
 
@@ -36,5 +37,6 @@ def run(page):
                 command, shown = entry.split("\n", 1)
                 program, *arguments = shlex.split(command, comments=True)
                 with redirect_stdout(io.StringIO()) as printed:
-                    assert (program, main(arguments)) == ("railkern", 0), command
+                    assert program == "railkern"
+                    assert main(arguments) in (0, ALARM), command
                 yield Step(command, shown, printed.getvalue())

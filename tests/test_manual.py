@@ -23,6 +23,7 @@ def without_figures(text):
         "README.md",
         "docs/tutorials/speed-up.md",
         "docs/tutorials/diagnose.md",
+        "docs/tutorials/monitor.md",
         pytest.param("docs/tutorials/train.md", marks=pytest.mark.exhaustive),
     ],
 )

@@ -12,6 +12,7 @@ from railkern.data.names import printable
 COMMANDS = {
     "diagnose": "name the fault in recordings, from a few examples",
     "validate": "measure how well that works on your recordings",
+    "monitor": "rank machines by how far each has moved from its healthy history",
     "inspect": "show how files are read",
     "train": "train a model",
     "evaluate": "score a model",

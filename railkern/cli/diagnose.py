@@ -13,11 +13,10 @@ from railkern.cli import options, output
 from railkern.data.catalogue import Catalogue, Entry, is_manifest
 from railkern.data.names import counted, listing
 from railkern.diagnosis import Diagnoser, Verdict
+from railkern.diagnosis.bearings import Bearing
 from railkern.diagnosis.classifier import diagnoser_of
 from railkern.models import TrainedModel
 from railkern.progress import progress_bar
-
-ALARM = 3  # the exit status; 1 is an error, and 2 a mistake in the command
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,13 +28,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a folder or manifest of labelled recordings, or a file from --save",
     )
     options.add_method(parser)
+    options.add_bearing(parser)
     parser.add_argument("--save", type=Path, metavar="FILE", help="keep the measured examples")
     parser.add_argument("--json", action="store_true", help="print JSON, not a table")
     parser.add_argument("--plot", type=Path, metavar="PNG", help="draw each verdict, and why")
     parser.add_argument(
         "--fail-on-fault",
         action="store_true",
-        help=f"exit with status {ALARM} if any verdict is not healthy",
+        help=f"exit with status {output.ALARM} if any verdict is not healthy",
     )
     options.add_selection(parser)
     parser.add_argument(
@@ -81,9 +81,9 @@ def run(args: argparse.Namespace) -> int:
         from railkern.plots.verdicts import plot_verdicts
 
         plot_verdicts(verdicts, args.plot)
-    if errors := [str(each) for each in results if isinstance(each, Exception)]:
-        raise ValueError("\n".join(errors))
-    return ALARM if args.fail_on_fault and any(each.is_alarm for each in verdicts) else 0
+    errors = [str(each) for each in results if isinstance(each, Exception)]
+    is_alarm = args.fail_on_fault and any(each.is_alarm for each in verdicts)
+    return output.status(args.command, is_alarm, errors)
 
 
 Method = tuple[Callable[[Entry], Verdict], dict[str, Any]]
@@ -123,7 +123,7 @@ def _by_examples(args: argparse.Namespace) -> Method:
     unnamed = "no class is taken for healthy; name one with --healthy"
     notes.tell([basis] if diagnoser.healthy else [basis, unnamed])
     notes.tell_about(diagnoser.notes)
-    return _method(diagnoser, reading)
+    return _method(diagnoser, args)
 
 
 def _by_classifier(args: argparse.Namespace) -> Method:
@@ -134,14 +134,17 @@ def _by_classifier(args: argparse.Namespace) -> Method:
         {"save": args.save, "window": args.window, "where": args.where}, "needs --examples"
     )
     model.network.to(usable_device(args.device))
-    return _method(diagnoser_of(model, args.healthy), options.reading(args))
+    return _method(diagnoser_of(model, args.healthy), args)
 
 
-def _method(diagnoser: Diagnoser, reading: dict[str, Any]) -> Method:
-    return (
-        lambda entry: diagnoser.diagnose(entry.read(like=diagnoser.sensors, **reading)),
-        {"window": diagnoser.window},
-    )
+def _method(diagnoser: Diagnoser, args: argparse.Namespace) -> Method:
+    usual = args.bearing and Bearing.of(args.bearing)
+
+    def judge(entry: Entry) -> Verdict:
+        recording = entry.read(like=diagnoser.sensors, **options.reading(args))
+        return diagnoser.diagnose(recording, bearing=Bearing.listed(entry.facts) or usual)
+
+    return judge, {"window": diagnoser.window}
 
 
 def _lists_files(examples: Path) -> bool:

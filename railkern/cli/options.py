@@ -78,6 +78,14 @@ def add_method(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="where to run the model, such as cuda:1 (cpu)")
 
 
+def add_bearing(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--bearing",
+        metavar="ROLLERS,DIAMETER,PITCH,ANGLE",
+        help="with a speed, names the damaged part; the diameters are a roller's and the pitch's",
+    )
+
+
 def method(args: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in ("model", "healthy", "window", "device")}
 

@@ -10,6 +10,15 @@ from contextlib import contextmanager
 from railkern.data.names import printable
 from railkern.notes import log
 
+ALARM = 3  # the exit status; 1 is an error, and 2 a mistake in the command
+
+
+def status(command: str, is_alarm: bool, errors: Sequence[str]) -> int:
+    """Prints what was wrong with any file. That never hides an alarm."""
+    for error in errors:
+        print(printable(f"railkern {command}: {error}"), file=sys.stderr)
+    return ALARM if is_alarm else int(bool(errors))
+
 
 def say(line: str) -> None:
     print(printable(line), flush=True)

@@ -60,11 +60,11 @@ class Catalogue:
         if path.is_file():
             if pattern:
                 raise ValueError(f"--pattern is for a folder, but {path} is a manifest")
-            found = cls(_read_manifest(path))
+            found = cls(read_manifest(path))
         elif pattern:
             found = _by_pattern(path, pattern)
-        elif (path / MANIFEST).is_file() and not any(map(_files_under, _subfolders(path))):
-            found = cls(_read_manifest(path / MANIFEST))
+        elif (path / MANIFEST).is_file() and not any(map(_files_under, subfolders(path))):
+            found = cls(read_manifest(path / MANIFEST))
         else:
             found = _by_class_folder(path)
         if bare := next((each for each in found.entries if not each.facts.get("label")), None):
@@ -82,17 +82,25 @@ class Catalogue:
         found = cls([])
         for path in map(Path, paths):
             if is_manifest(path):
-                found.entries += _read_manifest(path)
+                found.entries += read_manifest(path)
             elif path.is_dir():
                 files = _recordings_among(_files_under(path), found.notes)
                 if not files and not is_manifest(path / MANIFEST):
                     raise ValueError(f"{path} holds no recording in any format that is read")
-                rows = _read_manifest(path / MANIFEST) if is_manifest(path / MANIFEST) else []
+                rows = read_manifest(path / MANIFEST) if is_manifest(path / MANIFEST) else []
                 inside = [Entry(file, _facts_in_name(file, pattern)) for file in files]
                 found.entries += cls(inside).informed_by(rows).entries if files else rows
             else:
                 found.entries.append(Entry(path, _facts_in_name(path, pattern)))
         return found
+
+    @classmethod
+    def under(cls, folder: Path) -> "Catalogue":
+        """Its recordings at any depth, if it has any."""
+        notes: list[str] = []
+        return cls(
+            [Entry(file, {}) for file in _recordings_among(_files_under(folder), notes)], notes
+        )
 
     def informed_by(self, others: Sequence[Entry]) -> "Catalogue":
         """With what another list says of the same files."""
@@ -126,7 +134,7 @@ def is_manifest(path: Path) -> bool:
     return b"file" in names and (b"label" in names or "manifest" in path.stem.lower())
 
 
-def _read_manifest(path: Path) -> list[Entry]:
+def read_manifest(path: Path, must_exist: bool = True) -> list[Entry]:
     from railkern.data.readers.text import decoded  # here, since it needs Arrow
 
     with path.open("rb") as stream:
@@ -154,7 +162,7 @@ def _read_manifest(path: Path) -> list[Entry]:
             if name in ("fs", "speed") and name in facts and unit:
                 facts[name] += f" {unit}"
         file = path.parent / facts.pop("file", "").replace("\\", "/")
-        if not file.is_file():
+        if must_exist and not file.is_file():
             raise FileNotFoundError(f"{where}: {file} is not a file")
         if file in entries:
             raise ValueError(f"{where}: {file} is listed twice")
@@ -177,7 +185,7 @@ def _numbered_rows(text: str, delimiter: str) -> dict[int, list[str]]:
 
 def _by_class_folder(folder: Path) -> Catalogue:
     found = Catalogue([])
-    for kind in _subfolders(folder):
+    for kind in subfolders(folder):
         everything = _files_under(kind)
         if not (files := _recordings_among(everything, found.notes)):
             raise ValueError(
@@ -195,7 +203,7 @@ def _by_class_folder(folder: Path) -> Catalogue:
         found.notes.append(f"not read, since no class folder holds them: {listing(unread)}")
     if is_manifest(folder / MANIFEST):
         try:
-            return found.informed_by(_read_manifest(folder / MANIFEST))
+            return found.informed_by(read_manifest(folder / MANIFEST))
         except (ValueError, OSError) as error:
             found.notes.append(f"the manifest is not used: {error}")
     return found
@@ -222,7 +230,7 @@ def _facts_in_name(file: Path, pattern: str | None) -> dict[str, str]:
     return match.groupdict() if match else {}
 
 
-def _subfolders(folder: Path) -> list[Path]:
+def subfolders(folder: Path) -> list[Path]:
     return sorted(
         each for each in folder.iterdir() if each.is_dir() and not _HIDDEN.match(each.name)
     )

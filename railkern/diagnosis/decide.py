@@ -15,6 +15,7 @@ UNTESTED = 0.6  # the most confidence in a case of a kind that the calibration n
 # Unknown helps little, and a false pass costs much, so each must be this many times likelier than
 # not. Otherwise the nearest fault is named, however unsurely, and the nearest healthy class is not.
 CLEAR_ODDS = 1.5
+ONE_LOOK = 1.12  # a decibel over the limits of a history, which are meant for a run of recordings
 STANDSTILL = 20.0  # decibels below the nearest example
 
 
@@ -40,6 +41,8 @@ class Evidence(NamedTuple):
         nearest: ``(Q,)``, an example.
         nearest_class: ``(Q,)``, its class.
         rise: ``(Q,)``, decibels above it.
+        heights: Each ``(Q,)``, over the limits of a history of one class, if there is one.
+        is_long_history: Whether those limits can judge a single recording.
     """
 
     comparison: Comparison | None
@@ -47,6 +50,8 @@ class Evidence(NamedTuple):
     nearest: Tensor
     nearest_class: Tensor
     rise: Tensor
+    heights: dict[str, Tensor]
+    is_long_history: bool
 
 
 class Doubts(NamedTuple):
@@ -91,7 +96,7 @@ class Decision(NamedTuple):
 
 def decide(evidence: Evidence, doubts: Doubts, healthy: int, calibration: Calibration) -> Decision:
     """``healthy`` is that class's index, or -1."""
-    comparison, departure, nearest, nearest_class, rise = evidence
+    comparison, departure, nearest, nearest_class, rise, heights, is_long_history = evidence
     is_healthy = nearest_class == healthy
     if comparison is None:
         assert departure is not None
@@ -109,8 +114,12 @@ def decide(evidence: Evidence, doubts: Doubts, healthy: int, calibration: Calibr
     objections = []
     if departure is not None:
         rise = torch.where(is_healthy, departure.rise, rise)
-        is_unlike = is_healthy & (departure.score > 1)
-        score = torch.where(is_unlike, score.maximum(departure.score), score)
+        excess = departure.score
+        if heights and is_long_history:
+            height = torch.stack(list(heights.values())).amax(0) / ONE_LOOK
+            excess = excess.maximum(height * ~departure.is_louder)
+        is_unlike = is_healthy & (excess > 1)
+        score = torch.where(is_unlike, score.maximum(excess), score)
         new = torch.where(is_unlike & ~is_far, 0.5, new)
         is_far, is_untested = is_far | is_unlike, is_untested | (is_healthy & departure.is_lone)
         objections = [(Cause.LOUDER, departure.is_louder), (Cause.QUIETER, rise < -CONTRADICTION)]

@@ -15,7 +15,8 @@ from railkern.data.recordings import Recording
 from railkern.data.sensors import Sensors
 from railkern.data.sources import read_labelled
 from railkern.diagnosis import example_sets
-from railkern.diagnosis.explain.evidence import with_evidence
+from railkern.diagnosis.bearings import Bearing
+from railkern.diagnosis.explain.evidence import with_evidence, with_part
 from railkern.diagnosis.explain.words import verdict_on
 from railkern.diagnosis.judge import Judge
 from railkern.diagnosis.library import Library, healthy_among, refuse_contradictions
@@ -154,16 +155,21 @@ class Diagnoser:
                 self.remarks.append(Remarks(recording.source, notes))
 
     @torch.inference_mode()
-    def diagnose(self, source: Source, *, explain: bool = True, **reading: Any) -> Verdict:
+    def diagnose(
+        self, source: Source, *, explain: bool = True, bearing: Any = None, **reading: Any
+    ) -> Verdict:
         """The verdict on one recording, which depends on it and the examples alone.
 
         Args:
             explain: Add the timeline and the evidence, which take up to as long again.
+            bearing: ``(rollers, diameter, pitch, angle)``, to name its damaged part from the speed.
             reading: The options of :func:`railkern.read`, such as ``fs`` and ``speed``.
         """
         measured = self.instruments.query(read(source, like=self.sensors, **reading))
         finding = self.judge.find(measured)
         verdict = verdict_on(finding, self.judge.library)
+        if bearing is not None:
+            verdict = with_part(verdict, Bearing.of(bearing), measured.recording)
         return with_evidence(verdict, finding, self.judge) if explain else verdict
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -22,18 +22,21 @@ _FACTS = [each.name for each in fields(Example) if each.name != "summary"]
 def write(
     path: Path, instruments: Instruments, examples: list[Example], about: dict[str, Any]
 ) -> None:
+    header, tensors = packed(instruments, examples)
+    storage.write(path, KIND, about | header, tensors)
+
+
+def packed(
+    instruments: Instruments, examples: list[Example]
+) -> tuple[dict[str, Any], dict[str, Tensor]]:
     model = instruments.model
-    header = (
-        about
-        | instruments.sensors._asdict()
-        | {
-            "window": instruments.window,
-            "is_coupled": instruments.is_coupled,
-            "has_one_view": instruments.own_meter is not None,
-            "model": model and model.header(),
-            "examples": [{name: getattr(each, name) for name in _FACTS} for each in examples],
-        }
-    )
+    header = instruments.sensors._asdict() | {
+        "window": instruments.window,
+        "is_coupled": instruments.is_coupled,
+        "has_one_view": instruments.own_meter is not None,
+        "model": model and model.header(),
+        "examples": [{name: getattr(each, name) for name in _FACTS} for each in examples],
+    }
     tensors = {"scale": instruments.scale}
     tensors |= {f"weights/{k}": v for k, v in (model.network.state_dict() if model else {}).items()}
     for n, each in enumerate(examples):
@@ -41,13 +44,22 @@ def write(
         for name, value in each.summary.stats.items():
             # What is measured on the whole recording alone is one row, seen three times.
             tensors[f"{n}/{name}"] = value[:1] if value.stride(0) == 0 else value
-    storage.write(path, KIND, header, tensors)
+    return header, tensors
 
 
 def read(
     path: Path, backbone: nn.Module | None
 ) -> tuple[Instruments, list[Example], dict[str, Any]]:
     header, tensors = storage.read(path, KIND)
+    return *unpacked(header, tensors, path, backbone), header
+
+
+def unpacked(
+    header: dict[str, Any],
+    tensors: dict[str, Tensor],
+    path: Path,
+    backbone: nn.Module | None = None,
+) -> tuple[Instruments, list[Example]]:
     groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
     for key, value in tensors.items():
         group, _, name = key.rpartition("/")
@@ -73,11 +85,11 @@ def read(
         )
     except (KeyError, TypeError, RuntimeError) as error:
         raise ValueError(f"{path} is damaged ({error})") from error
-    return instruments, examples, header
+    return instruments, examples
 
 
 def _example(facts: dict[str, Any], tensors: dict[str, Tensor], window: int) -> Example:
     windows = tensors.pop("windows")
     stats = {name: value.expand(3, *value.shape[1:]) for name, value in tensors.items()}
-    facts["dead"] = tuple(facts["dead"])
+    facts = facts | {"dead": tuple(facts["dead"])}
     return Example(**facts, summary=Summary(migrations.with_energy(stats, window), windows))

@@ -48,6 +48,7 @@ class Graph(nn.Module):
         """Or the fitting would be traced too."""
         summary = self.panel.examples[0].summary
         self.panel.traces(self.panel.see(summary))
+        self.panel.history  # noqa: B018
         if len(self.panel.names) > 1:
             self.panel.classes  # noqa: B018
         if len(self.panel.baseline):

@@ -17,6 +17,7 @@ from railkern.diagnosis.measure.summaries import Example, Summary
 
 MOST_BLUNTNESS = 2.0  # of the limits by chance, for a pass on healthy examples alone
 LEAST_TESTED_BAND = 0.5
+LONG_HISTORY = 12  # examples
 
 
 class Sighted(NamedTuple):
@@ -136,7 +137,10 @@ class Judge:
             guard = self.library.guard_beside(panel, summary.stats.keys(), dead)
             departure = guard.states.departure(*(seen if guard is panel else guard.see(summary)))
         rise = seen.levels - panel.levels.gather(0, nearest)
-        return Evidence(comparison, departure, nearest, nearest_class, rise)
+        history, stats = panel.history, summary.stats
+        heights = history.heights(panel.scope.restrict(stats), summary.windows) if history else {}
+        is_long = len(panel.examples) >= LONG_HISTORY
+        return Evidence(comparison, departure, nearest, nearest_class, rise, heights, is_long)
 
     def doubts(self, sighted: Sighted, measured: Measured, vouch: bool = True) -> Doubts:
         """With ``vouch``, coupled sensors stand in for a few dead ones."""

@@ -38,7 +38,7 @@ class Difference(NamedTuple):
 
 
 class Spectra(NamedTuple):
-    """Of the channel that holds most of the evidence.
+    """Of the channel with the first difference, or else with most of the evidence.
 
     Attributes:
         decibels: For the recording, its nearest example and the nearest healthy one.
@@ -81,6 +81,7 @@ class Verdict:
         onset: When it changed to this verdict, if it began otherwise.
         rise: Its level in decibels above the nearest example's.
         severity: On coupled sensors, the fault's size as a share of its examples'.
+        part: The damaged part of a bearing that was given, if its lines stand out.
         sensors: What is wrong with any sensor, by name.
         probabilities: Of each class, if it is of one of them.
         reference: The class that ``differences`` are from: healthy, or else the nearest.
@@ -107,6 +108,7 @@ class Verdict:
     differences: tuple[Difference, ...] = ()
     spectra: Spectra | None = None
     judged: Judged | None = None
+    part: str | None = None
 
     @property
     def shown_confidence(self) -> str:

@@ -17,8 +17,9 @@ MOST_FILES, MOST_CHANNELS = 16, 8
 
 
 def plot_verdicts(verdicts: Sequence[Verdict], path: str | os.PathLike[str]) -> None:
-    """Draw the first 16, a row for each, in the format that the suffix of ``path`` names."""
-    shown = verdicts[:MOST_FILES]
+    """Draw the worst 16, a row for each, in the format that the suffix of ``path`` names."""
+    ranked = sorted(enumerate(verdicts), key=lambda n_v: (not n_v[1].is_alarm, -n_v[1].score))
+    shown = [verdict for _, verdict in sorted(ranked[:MOST_FILES])]
     labels = sorted(
         {span.label for each in shown for span in each.timeline if span.label is not None}
     )
@@ -57,7 +58,7 @@ def plot_verdicts(verdicts: Sequence[Verdict], path: str | os.PathLike[str]) -> 
             _draw_spectra(middle[0], verdict, verdict.spectra)
         _draw_channels(beside, verdict)
     if len(verdicts) > len(shown):
-        figure.suptitle(f"The first {len(shown)} of {len(verdicts)} files")
+        figure.suptitle(f"The worst {len(shown)} of {len(verdicts)} files")
     patches = [Patch(color=colour) for colour in colours.values()]
     legend = figure.legend(patches, [*labels, "unknown"], loc="outside lower center", ncols=6)
     for text in legend.get_texts():

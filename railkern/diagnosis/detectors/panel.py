@@ -11,6 +11,7 @@ from torch import Tensor
 from railkern.diagnosis.changes import Trace
 from railkern.diagnosis.detectors.by_views import ViewDetector
 from railkern.diagnosis.detectors.classes import Classes
+from railkern.diagnosis.detectors.history import FEWEST, History
 from railkern.diagnosis.detectors.learned import ModelDetector
 from railkern.diagnosis.detectors.protocol import Detector, Examples
 from railkern.diagnosis.detectors.residual import ResidualDetector
@@ -89,6 +90,13 @@ class Panel:
             is_borne_out,
             self.shares if len(self.names) > 1 else None,
         )
+
+    @cached_property
+    def history(self) -> History | None:
+        """Where the examples are all of one class, and show their spread."""
+        stats, windows = self._learned.stats, self._learned.windows
+        is_possible = len(self.names) == 1 and len(windows) >= FEWEST and "power" in stats
+        return History(stats, windows) if is_possible else None
 
     @property
     def shares(self) -> Tensor:

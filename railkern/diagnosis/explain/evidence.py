@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from railkern.data.quality import runs_of
+from railkern.data.recordings import Recording
+from railkern.diagnosis.bearings import Bearing
 from railkern.diagnosis.detectors import views
 from railkern.diagnosis.judge import Finding, Judge, Part
 from railkern.diagnosis.measure.instruments import Instruments
@@ -35,11 +37,19 @@ def with_evidence(verdict: Verdict, finding: Finding, judge: Judge) -> Verdict:
     )
     if "power" not in panel.scope.statistics:
         return verdict
-    return replace(
-        verdict,
-        differences=_differences(part, reference, instruments),
-        spectra=_spectra(part, ranked[0][0], [nearest, reference], instruments),
-    )
+    differences = _differences(part, reference, instruments)
+    rows = [recording.channels.index(each.channel) for each in differences if each.channel]
+    spectra = _spectra(part, [*rows, ranked[0][0]][0], [nearest, reference], instruments)
+    return replace(verdict, differences=differences, spectra=spectra)
+
+
+def with_part(verdict: Verdict, bearing: Bearing, recording: Recording) -> Verdict:
+    if not (recording.fs and recording.speed):
+        return replace(
+            verdict, notes=(*verdict.notes, "no part is named without a rate and a speed")
+        )
+    part = bearing.damaged_part(recording) if verdict.is_alarm else None
+    return replace(verdict, part=part, summary=verdict.summary + f"; {part}" * bool(part))
 
 
 def _timeline(finding: Finding, judge: Judge) -> tuple[Span, ...]:

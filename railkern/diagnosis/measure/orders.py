@@ -20,24 +20,31 @@ _EDGES = LOWEST * 2 ** (
 )
 ORDERS = (_EDGES[1:] * _EDGES[:-1]).sqrt()
 _BANDS = 128  # in which the spectrum is made flat
+SHORTEST = 4 * _BANDS
 
 
 def order_spectrum(recording: Recording) -> Tensor | None:
     """``(bands, orders)``: the envelopes' power, or ``None`` without a speed or enough turns."""
-    from scipy.fft import next_fast_len
-
     if not (recording.fs and recording.speed):
         return None
     turn = 60 * recording.fs / recording.speed  # in samples
     wanted = min(longest_stretch(recording), int(MOST_TURNS * turn))
-    if wanted < max(FEWEST_TURNS * turn, 4 * _BANDS) or turn < 4 * KNOCK_BANDS * HIGHEST / 2:
+    if wanted < max(FEWEST_TURNS * turn, SHORTEST) or turn < 4 * KNOCK_BANDS * HIGHEST / 2:
         return None
-    length, starts = wanted, window_starts(recording, wanted)
+    power, padded = envelope_power(recording, wanted)
+    return _on_orders(power, padded / turn)
+
+
+def envelope_power(recording: Recording, length: int) -> tuple[Tensor, int]:
+    """``(bands, lines)`` over windows of that length, and the samples of line 1's cycle."""
+    from scipy.fft import next_fast_len
+
+    starts = window_starts(recording, length)
     padded = 2 * _BANDS * next_fast_len(-(-length // (2 * _BANDS)), real=True)
     total = torch.tensor(0.0)
     for batch in starts.split(max(2**21 // (length * len(recording.channels)), 1)):
         total = total + _envelope_power(cut(recording.x, batch, length), padded).sum((0, 1))
-    return _on_orders(total / total.mean().clamp_min(TINY), padded / turn)
+    return total / total.mean().clamp_min(TINY), padded
 
 
 def _envelope_power(x: Tensor, padded: int) -> Tensor:
