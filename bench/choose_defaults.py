@@ -14,8 +14,8 @@ import torch
 from railkern.data import cwru
 from railkern.data.datasets import DATASETS
 from railkern.data.windows import Windows
-from railkern.training.episodic import train
-from railkern.training.evaluation import evaluate
+from railkern.training.episodic import train_few_shot
+from railkern.training.evaluation import score_windows
 from railkern.training.recipes import Recipe
 
 CONFIG, SETTINGS = (
@@ -46,9 +46,9 @@ def validate(held_out, seed, config=CONFIG, settings=SETTINGS, invents=True):
     """1-shot accuracy with queries from the same recording, and from the 3 hp one."""
     seen = cwru.training_set(mils=()) + fan_end(0, held_out, False)
     windows = Recipe(invents_classes=invents).windows(DATASETS["cwru"], seen)
-    network = train(windows, config, replace(settings, seed=seed)).network
+    network = train_few_shot(windows, config, replace(settings, seed=seed)).network
     idle, loaded = (Windows(fan_end(hp, held_out, True), 243) for hp in (0, 3))
-    return [evaluate(network, idle, query)[0].accuracy for query in (None, loaded)]
+    return [score_windows(network, idle, query)[0].accuracy for query in (None, loaded)]
 
 
 if __name__ == "__main__":

@@ -15,8 +15,8 @@ from railkern.data import hst
 from railkern.data.simulator import simulate
 from railkern.data.windows import Windows
 from railkern.groups import find_groups
-from railkern.training.episodic import train
-from railkern.training.evaluation import evaluate
+from railkern.training.episodic import train_few_shot
+from railkern.training.evaluation import score_windows
 from railkern.training.recipes import Recipe
 
 USUAL = Recipe.usual("coherence")
@@ -54,6 +54,10 @@ if __name__ == "__main__":
         config, settings = CHANGES[name]
         if "groups" in config:
             config = {"groups": find_groups(windows.batches(), config["groups"])}
-        model = train(windows, replace(USUAL.config, **config), replace(USUAL.settings, **settings))
-        scores = [evaluate(model.network, support, q, episodes=300)[0].accuracy for q in queries]
+        model = train_few_shot(
+            windows, replace(USUAL.config, **config), replace(USUAL.settings, **settings)
+        )
+        scores = [
+            score_windows(model.network, support, q, episodes=300)[0].accuracy for q in queries
+        ]
         print(f"| {name} | " + " | ".join(f"{100 * s:.1f}" for s in scores) + " |", flush=True)

@@ -14,7 +14,7 @@ from railkern.groups import random_groups
 from railkern.models import SPIMCL
 from railkern.nn.grouped import share_filters
 from railkern.ops.native import INSTRUCTION_SET
-from railkern.training.evaluation import evaluate
+from railkern.training.evaluation import score_windows
 
 
 def labels_of(count, device):
@@ -116,7 +116,7 @@ def test_evaluating_1000_episodes(race, contender, device, width, miniature):
     windows = Windows(recordings, 243)
     if contender == "railkern":
         model = our_model(width).to(device)
-        (score,) = race(lambda: evaluate(model, windows, shots=[5], episodes=episodes))
+        (score,) = race(lambda: score_windows(model, windows, shots=[5], episodes=episodes))
         assert score.confusion.sum() == 50 * episodes
         return
     network, labels = inference_rival(width, contender, device), labels_of(5, device)

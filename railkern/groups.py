@@ -17,6 +17,7 @@ from railkern.ops.synchrony import MEASURES, Measure, synchrony
 Linkage = Literal["average", "single", "complete"]
 LINKAGES = get_args(Linkage)
 GROUPINGS = (*MEASURES, "consecutive", "random", "none")
+USUAL_COUNT = 4
 Groups = tuple[tuple[int, ...], ...]
 
 
@@ -69,8 +70,9 @@ class SynchronyMap:
         distances = 1 - self.matrix.numpy()[np.ix_(self.live, self.live)]
         return hierarchy.linkage(distances[np.triu_indices(len(self.live), 1)].clip(0), linkage)
 
-    def groups(self, count: int, linkage: Linkage = "average") -> Groups:
+    def groups(self, count: int | None = None, linkage: Linkage = "average") -> Groups:
         """Exactly ``count`` groups, even where distances tie, ordered by their first channel."""
+        count = min(USUAL_COUNT, len(self.live)) if count is None else count
         _check_enough(self.live, count)
         clusters: dict[int, tuple[int, ...]] = {
             n: (channel,) for n, channel in enumerate(self.live)
@@ -105,7 +107,7 @@ def find_groups(
         raise ValueError(f"grouping must be one of {', '.join(GROUPINGS)}, got {grouping!r}")
     measure = cast(Measure, grouping if grouping in MEASURES else "envelope")
     found = SynchronyMap.of(batches, measure, **settings)
-    count = min(4, len(found.live)) if count is None else count
+    count = min(USUAL_COUNT, len(found.live)) if count is None else count
     if grouping in MEASURES:
         return found.groups(count, linkage)
     if grouping == "random":

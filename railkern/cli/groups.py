@@ -5,16 +5,14 @@ import json
 import textwrap
 from pathlib import Path
 
-from railkern import notes
 from railkern.cli import options, output
 from railkern.data.names import printable
 from railkern.data.recordings import Recording
-from railkern.data.sources import open_dataset
 from railkern.data.windows import Windows
 from railkern.groups import LINKAGES, SynchronyMap
 from railkern.ops.synchrony import MEASURES
 from railkern.progress import progress_bar
-from railkern.training.recipes import usual_window
+from railkern.training.recipes import recordings_to_group
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,29 +41,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    selection = {"pattern": args.pattern, "where": args.where}
-    dataset = open_dataset(args.data, None, selection | options.reading(args))
     options.prepare_plot(args.plot)
     if args.pair and (len(args.pair) != 2 or not args.plot):
         raise ValueError(f"--pair takes two channels and needs --plot, got {args.pair}")
-    recordings = dataset.labelled("train")
-    notes.tell_about(recordings)
-    length = usual_window(dataset, recordings) if args.window is None else args.window
-    if args.band and args.window is None and recordings[0].fs:
-        widths = [high - low for low, high in args.band if high > low]
-        length = max(length, *(round(8 * recordings[0].fs / width) for width in widths), 1)
+    reading = {"pattern": args.pattern, "where": args.where} | options.reading(args)
+    name, recordings, length = recordings_to_group(args.data, args.window, args.band, reading)
     if args.pair:
         _draw_pair(recordings[0], args.pair, length, args.plot)
         return
 
     windows = Windows(recordings, length)
     batches = progress_bar(windows.batches(), "measuring", "batch")
-    settings = {"weight": args.weight, "bands": args.band, "fs": recordings[0].fs}
-    found = SynchronyMap.of(batches, args.measure, **settings)
-    count = min(4, len(found.live)) if args.groups is None else args.groups
-    groups = [[windows.channels[n] for n in group] for group in found.groups(count, args.linkage)]
+    found = SynchronyMap.of(
+        batches, args.measure, weight=args.weight, bands=args.band, fs=windows.fs
+    )
+    groups = [
+        [windows.channels[n] for n in group] for group in found.groups(args.groups, args.linkage)
+    ]
     dead = [windows.channels[n] for n in found.dead]
-    title = f"{dataset.name}: {args.measure} synchrony over {len(windows)} windows of {length}"
+    title = f"{name}: {args.measure} synchrony over {len(windows)} windows of {length}"
     if args.json:
         print(json.dumps({"groups": groups, "dead": dead}))
     else:
@@ -82,16 +76,14 @@ def run(args: argparse.Namespace) -> None:
     if args.plot:
         from railkern.plots.synchrony import plot_map
 
-        plot_map(found, windows.channels, count, args.linkage, title, args.plot)
+        plot_map(found, windows.channels, len(groups), args.linkage, title, args.plot)
 
 
 def _draw_pair(recording: Recording, names: list[str], length: int, path: Path) -> None:
     from railkern.plots.synchrony import plot_local_synchrony
 
-    count = len(recording.channels)
-    pair = tuple(
-        recording.channels[int(n) - 1] if n.isdigit() and 0 < int(n) <= count else n for n in names
-    )
-    x = recording.x[[recording.row_of(name) for name in pair], : 4 * length]
-    plot_local_synchrony(x, pair, recording.fs, path, window=max(length // 4, 2))
-    output.say(f"drew {' and '.join(pair)} at the start of {recording.source}")
+    pair = recording.with_channels(names)
+    x, span = pair.x[:, : 4 * length], max(length // 4, 2)
+    shown = pair.channels if recording.is_named else tuple(names)
+    plot_local_synchrony(x, shown, recording.fs, path, window=span)
+    output.say(f"drew {' and '.join(shown)} at the start of {recording.source}")

@@ -1,17 +1,12 @@
 """Write simulated 58-channel recordings of a high-speed car, one folder a class."""
 
 import argparse
-from itertools import product
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from railkern import storage
 from railkern.cli import options
 from railkern.data.names import counted
-from railkern.data.simulator import CLASSES, SPECTRA, UNITS, USUAL_SPEED, simulate
-from railkern.progress import progress_bar
+from railkern.data.simulator import SPECTRA
+from railkern.data.simulator.files import write_runs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,40 +39,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    pairs = [name for name in args.classes if "+" in name]
-    starts = tuple(start for start in args.classes if start not in pairs)
-    if strangers := [s for s in starts if not any(name.startswith(s) for name in CLASSES)]:
-        raise ValueError(f"no class starts with {strangers[0]}: there are {', '.join(CLASSES)}")
-    if args.runs < 1:
-        raise ValueError(f"--runs must be at least 1, got {args.runs}")
-    classes = [name for name in CLASSES if name.startswith(starts)] + pairs
-    cases = {
-        args.out / fault / _file_name(args, speed, number): (fault, speed, number)
-        for fault, speed, number in product(classes, args.speed, range(args.runs))
-    }
-    if not args.force and (taken := next(filter(Path.exists, cases), None)):
-        raise FileExistsError(f"{taken} exists. Pass another --seed, or --force to replace it")
-
-    settings = {name: getattr(args, name) for name in ("track", "noise", "seed", "fleet")}
-    for path, (fault, speed, number) in progress_bar(cases.items(), "simulating", "run"):
-        recording = simulate(
-            fault, args.seconds, speed=speed, severity=args.severity, run=number, **settings
-        )
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with storage.replacing(path) as file:
-            described: dict[str, Any] = {
-                "fs": recording.fs,
-                "channels": recording.channels,
-                "units": UNITS,
-                "speed": recording.speed,
-                "severity": float(recording.conditions["severity"]),
-            }
-            np.savez(file, x=recording.x.numpy(), **described, **settings)
-    print(f"wrote {counted(len(cases), 'simulated run')} to {args.out}")
-
-
-def _file_name(args: argparse.Namespace, speed: float | None, number: int) -> str:
-    where = ["fleet"] if args.fleet else []
-    if speed or not args.fleet:
-        where.append(f"{speed or USUAL_SPEED:g}kmh")
-    return f"{'-'.join(where)}-seed{args.seed}-run{number}.npz"
+    paths = write_runs(**options.given(args))
+    print(f"wrote {counted(len(paths), 'simulated run')} to {args.out}")

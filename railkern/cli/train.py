@@ -55,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     ]:
         few_shot.add_argument(flag, dest=name, action="store_false", default=None, help=meaning)
     few_shot.add_argument(
-        "--gain-spread", type=float, metavar="X", help="of random gains; 0 if level marks a fault"
+        "--gain-spread", type=float, metavar="X", help="the std of random log gains (from the data)"
     )
     for purpose in ("validation", "test"):
         few_shot.add_argument(

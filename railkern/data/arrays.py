@@ -52,14 +52,14 @@ def as_windows(x: Any) -> Tensor:
     return x
 
 
-def as_labels(y: Any, count: int) -> list[Hashable]:
+def as_labels(y: Any, count: int, name: str = "y") -> list[Hashable]:
     """One for each of ``count`` windows, as plain Python values."""
     if getattr(y, "ndim", 1) != 1 or isinstance(y, str) or not isinstance(y, Iterable):
         shape = f"shape {tuple(y.shape)}" if hasattr(y, "shape") else describe(y)
-        raise ValueError(f"y must hold one label for each window, got {shape}")
+        raise ValueError(f"{name} must hold one label for each window, got {shape}")
     labels = [each.tolist() if hasattr(each, "tolist") else each for each in y]
     if len(labels) != count:
-        raise ValueError(f"X has {count} windows, but y has {len(labels)} labels")
+        raise ValueError(f"X has {count} windows, but {name} has {len(labels)} labels")
     for label in labels:
         if not isinstance(label, Hashable) or label != label:
             raise ValueError(f"labels must be hashable and not NaN, got {label!r}")

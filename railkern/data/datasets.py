@@ -44,6 +44,7 @@ class Dataset:
         window: The length of the windows that it is published or given in, if it is.
         test_windows: How many windows of each test recording to use, or ``None`` for all.
         has_like_sensors: Whether its channels could trade places.
+        is_level_telling: Whether a fault in it might show in nothing but the level.
         labels: The user's own label for each class's name, where they differ.
     """
 
@@ -51,7 +52,7 @@ class Dataset:
     protocols: tuple[str, ...] = ("standard", "one-class")
     window: int | None = 243
     test_windows: int | None = 500
-    has_like_sensors = is_simulated = False
+    has_like_sensors = is_simulated = is_level_telling = False
     labels: Mapping[str, Hashable] = MappingProxyType({})
 
     def sized(self, windows: int) -> "Dataset":

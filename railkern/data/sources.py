@@ -121,7 +121,13 @@ def open_dataset(
         return dataset
     if isinstance(data, (str, os.PathLike)) and not Path(data).exists():
         raise FileNotFoundError(f"{data} is neither {', '.join(DATASETS)} nor a folder or manifest")
+    runs = split.pop("recordings", None)
     name, recordings, labels, window = read_labelled(data, y, like=like, **reading)
+    if window is None:
+        refuse_unused({"recordings": runs}, "is for an array of windows")
+    elif runs is not None:
+        pairs = zip(recordings, as_labels(runs, len(recordings), "recordings"), strict=True)
+        recordings = [replace(each, conditions={"recording": repr(run)}) for each, run in pairs]
     recordings = list(map(like.conform, recordings)) if like else unified(recordings)
     given = {option: value for option, value in split.items() if value is not None}
     return OwnData(name, recordings, labels, window, **given)

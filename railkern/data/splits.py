@@ -3,14 +3,20 @@
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
+
+import torch
 
 from railkern.checks import check_number
 from railkern.data.datasets import Dataset, Held
 from railkern.data.names import listing
+from railkern.data.overlaps import in_time_order
 from railkern.data.recordings import Recording
 
 FEW_SHOT_HOLD_OUT, CLASSIFIER_HOLD_OUT = 0.1, 0.25
 LEAST_TO_HOLD_OUT = 3  # recordings in each class, below which few-shot training needs them all
+
+Halves = tuple[list[Recording], list[Recording], list[str]]
 
 
 @dataclass
@@ -21,6 +27,8 @@ class OwnData(Dataset):
         test_classes: Classes to evaluate on, and not to train on. Without any, all are evaluated.
         same_recording: Let support and queries be windows of one recording.
         hold_out: The share of each class's recordings that training leaves for a score.
+        window: The length of every one, if they are windows. Each may name its ``recording``.
+        shots: The windows that a class's support must have.
     """
 
     name: str
@@ -31,7 +39,8 @@ class OwnData(Dataset):
     test_classes: Sequence[Hashable] = ()
     same_recording: bool = False
     hold_out: float | None = None
-    test_windows = None
+    shots: int = 1
+    test_windows, is_level_telling = None, True
 
     def __post_init__(self) -> None:
         names = {label: name for name, label in self.labels.items()}
@@ -60,38 +69,61 @@ class OwnData(Dataset):
     def validation(self) -> Held | None:
         if self._validation:
             return self._held(self._validation)
-        seen, held = self._few_shot_split()
+        seen, held, lone = self._few_shot_split()
         note = "the queries are recordings that training left out, but of classes that it saw"
-        return Held(seen, held, (note,)) if held else None
+        return Held(seen, held, (note, *self._notes_on(lone))) if held else None
 
     def labelled(self, part: str) -> list[Recording]:
         share = CLASSIFIER_HOLD_OUT if self.hold_out is None else self.hold_out
-        first, second, lone = _halves(self.recordings, 1 - share)
+        first, second, lone = self._halves(self.recordings, 1 - share)
         if part == "train":
             return first
-        note = "is from the same recording as the training windows, which flatters the score"
-        return [each.noting(note) if each.label in lone else each for each in second]
+        return [e.noting(*self._notes_on(lone)) if e.label in lone else e for e in second]
 
-    def _few_shot_split(self) -> tuple[list[Recording], list[Recording]]:
+    def _few_shot_split(self) -> Halves:
         kept = self._validation | self._test
         seen = [each for each in self.recordings if each.label not in kept]
         is_plenty = all(len(members) >= LEAST_TO_HOLD_OUT for members in _by_class(seen).values())
         usual = FEW_SHOT_HOLD_OUT if is_plenty and not kept else 0
         share = usual if self.hold_out is None else self.hold_out
-        return _halves(seen, 1 - share)[:2] if share else (seen, [])
+        return self._halves(seen, 1 - share) if share else (seen, [], [])
 
     def _held(self, classes: Collection[str]) -> Held:
         recordings = [each for each in self.recordings if each.label in classes]
-        if self.window is not None:  # each recording is one window, so none can be on both sides
-            return Held(recordings)
         if self.same_recording:
             return Held(recordings, notes=("support and queries may come from the same recording",))
-        support, query, lone = _halves(recordings, share=0.5)
+        support, query, lone = self._halves(recordings, 0.5, self.shots if self.window else 1)
+        return Held(support, query, self._notes_on(lone))
+
+    def _halves(self, recordings: list[Recording], share: float, least: int = 1) -> Halves:
+        """Splits each class by recording, or else in time and with a gap. Names those classes."""
+        first, second, lone = list[Recording](), list[Recording](), []
+        for label, members in _by_class(recordings).items():
+            runs = defaultdict(list)
+            for n, each in enumerate(members):
+                runs[each.conditions.get("recording") if self.window else n].append(each)
+            if len(runs) > 1 or share == 1:
+                cut = max(int(share * len(runs)), 1)
+                groups = list(runs.values())
+                early, late = list(chain(*groups[:cut])), list(chain(*groups[cut:]))
+            else:
+                early, late = (
+                    _blocks(members, share, least) if self.window else _parts(members[0], share)
+                )
+                lone.append(label)
+            first, second = first + early, second + late
+        return first, second, lone
+
+    def _notes_on(self, lone: list[str]) -> tuple[str, ...]:
+        what = "recording is known" if self.window else "recording"
         note = (
-            f"only one recording of {listing(lone)}, so support and queries had to come from the "
-            "two halves of the same recording, which flatters the score"
+            f"only one {what} of {listing(lone)}, so both sides of the test come from the same "
+            "recording, which flatters the score"
         )
-        return Held(support, query, (note,) if lone else ())
+        advice = ". If the windows come from several, say which with recordings=" * bool(
+            self.window
+        )
+        return (note + advice,) if lone else ()
 
 
 def _by_class(recordings: list[Recording]) -> dict[str, list[Recording]]:
@@ -101,21 +133,21 @@ def _by_class(recordings: list[Recording]) -> dict[str, list[Recording]]:
     return dict(sorted(classes.items()))
 
 
-def _halves(
-    recordings: list[Recording], share: float
-) -> tuple[list[Recording], list[Recording], list[str]]:
-    """Splits each class by recording, or in time if it has only one. Also names those classes."""
-    first: list[Recording] = []
-    second: list[Recording] = []
-    lone = []
-    for label, members in _by_class(recordings).items():
-        if len(members) > 1 or share == 1:
-            cut = max(int(share * len(members)), 1)
-            first, second = first + members[:cut], second + members[cut:]
-            continue
-        (only,), samples = members, members[0].x.shape[-1]
-        early, late = only.part(0, int(share * samples)), only.part(int(share * samples), samples)
-        first.append(replace(early, source=f"the first part of {only.source}"))
-        second.append(replace(late, source=f"the last part of {only.source}"))
-        lone.append(label)
-    return first, second, lone
+def _blocks(
+    windows: list[Recording], share: float, least: int
+) -> tuple[list[Recording], list[Recording]]:
+    """The gap takes from both sides, and narrows only if one would be left with too few."""
+    order, gap = in_time_order(torch.stack([each.x for each in windows]))
+    gap = min(gap, max(len(windows) - least - 1, 0))
+    cut = max(int(share * (len(windows) - gap)), least)
+    return [windows[n] for n in order[:cut]], [windows[n] for n in order[cut + gap :]]
+
+
+def _parts(only: Recording, share: float) -> tuple[list[Recording], list[Recording]]:
+    samples = only.x.shape[-1]
+    cut, gap = int(share * samples), samples // 100
+    early, late = only.part(0, cut - gap), only.part(cut, samples)
+    return (
+        [replace(early, source=f"the first part of {only.source}")],
+        [replace(late, source=f"the last part of {only.source}")],
+    )

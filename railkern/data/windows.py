@@ -43,11 +43,11 @@ def cut(x: Tensor, starts: Tensor, length: int) -> Tensor:
     return x.unfold(-1, length, 1).transpose(0, 1).index_select(0, starts)
 
 
-def default_window(recordings: Sequence[Recording], windows: int = 8, most: int = 1024) -> int:
-    """A power of two, up to ``most`` and about a second, that fits each recording so many times."""
+def default_window(recordings: Sequence[Recording], most: int = 2048) -> int:
+    """A power of two, up to ``most`` and about a second, that fits each recording six times."""
     shortest, fs = min(each.x.shape[-1] for each in recordings), recordings[0].fs
     most = min(most, *map(longest_stretch, recordings))
-    wanted = min(most, shortest // windows, max(int(1.5 * fs), 128) if fs else most)
+    wanted = min(most, shortest // 6, max(int(1.5 * fs), 128) if fs else most)
     return 1 << max(wanted, 16).bit_length() - 1
 
 

@@ -4,15 +4,14 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from railkern.data.datasets import DATASETS, Held
-from railkern.data.windows import Windows
-from railkern.experiments.study import Size, Study
+from railkern.data.datasets import DATASETS
+from railkern.experiments.study import Shelf, Size, Study
 from railkern.training.episodic import fit
-from railkern.training.evaluation import evaluate_held
+from railkern.training.evaluation import score_folds
 from railkern.training.loop import new_model
 from railkern.training.recipes import Recipe
 
@@ -35,22 +34,20 @@ class FewShotTrial:
         recipe = replace(self.recipe, settings=replace(settings, episodes=episodes, seed=seed))
         return replace(self, recipe=recipe, test_episodes=size.test_episodes, windows=size.windows)
 
-    def run(self, device: str, checkpoint: Path) -> dict[str, Any]:
+    def run(self, device: str, checkpoint: Path, shelf: Shelf) -> dict[str, Any]:
         recipe, settings = self.recipe, self.recipe.settings
-        windows = _training_windows(
-            self.data,
-            self.windows,
-            Recipe(invents_classes=recipe.invents_classes, window=recipe.window),
-        )
+        dataset = DATASETS[self.data].sized(self.windows)
+        cutting = (self.data, self.windows, recipe.invents_classes, recipe.window)
+        windows = shelf.get("training", cutting, lambda: recipe.windows(dataset, dataset.seen()))
         config = replace(recipe.config, method=self.method)
         network = new_model(windows, config, settings, None).few_shot.to(device)
         if self.method != "untrained":
             fit(network, windows, settings, device=device, checkpoint=checkpoint)
         result = {}
         for protocol in self.protocols:
-            scores = evaluate_held(
+            scores = score_folds(
                 network,
-                _folds(self.data, self.windows, protocol),
+                shelf.get(protocol, (self.data, self.windows), partial(dataset.folds, protocol)),
                 windows.length,
                 self.windows,
                 shots=self.shots,
@@ -60,18 +57,6 @@ class FewShotTrial:
             for shots, score in zip(self.shots, scores, strict=True):
                 result[f"{protocol}/{shots}"] = {"accuracy": score.accuracy, "ci95": score.ci95}
         return result
-
-
-# Neighbouring trials share their data, which takes as long to make as some take to train.
-@lru_cache(1)
-def _training_windows(name: str, windows: int, recipe: Recipe) -> Windows:
-    dataset = DATASETS[name].sized(windows)
-    return recipe.windows(dataset, dataset.seen())
-
-
-@lru_cache(1)
-def _folds(name: str, windows: int, protocol: str) -> list[Held]:
-    return DATASETS[name].sized(windows).folds(protocol)
 
 
 class Cell(NamedTuple):

@@ -7,9 +7,10 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import asdict, dataclass
+from itertools import batched
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
@@ -67,12 +68,25 @@ SIZES = {
 }
 
 
+class Shelf:
+    """Data that neighbouring trials share, since it takes as long to make as some take to train."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, tuple[object, Any]] = {}
+
+    def get[T](self, purpose: str, identity: object, make: Callable[[], T]) -> T:
+        if purpose not in self._kept or self._kept[purpose][0] != identity:
+            self._kept.pop(purpose, None)  # before its successor takes as much memory
+            self._kept[purpose] = identity, make()
+        return self._kept[purpose][1]
+
+
 class Trial(Protocol):
     """A frozen dataclass whose fields decide its result."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
-    def run(self, device: str, checkpoint: Path) -> dict[str, Any]: ...
+    def run(self, device: str, checkpoint: Path, shelf: Shelf) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True)
@@ -104,17 +118,18 @@ class Study:
             None, "trials", "trial", total=len(files), initial=done, smoothing=0
         ) as bar:
             if min(self.jobs, len(waiting)) <= 1:
-                for work in waiting:
-                    _run(*work)
-                    bar.update()
+                _run_all(waiting, bar.update)
                 return
             pool = ProcessPoolExecutor(
                 self.jobs, multiprocessing.get_context("spawn"), _start_worker
             )
             try:
-                for finished in as_completed([pool.submit(_run, *work) for work in waiting]):
-                    finished.result()
-                    bar.update()
+                size = min(-(-len(waiting) // self.jobs), 6)
+                tasks = [
+                    pool.submit(_run_all, part) for part in batched(waiting, size, strict=False)
+                ]
+                for finished in as_completed(tasks):
+                    bar.update(finished.result())
             finally:
                 pool.shutdown(cancel_futures=True)
 
@@ -147,11 +162,19 @@ class Study:
         return self.folder / "runs" / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
 
 
-def _run(trial: Trial, path: Path, device: str) -> None:
+def _run_all(work: Sequence[tuple[Trial, Path, str]], advance: Callable[[], object] = int) -> int:
+    shelf = Shelf()
+    for each in work:
+        _run(*each, shelf)
+        advance()
+    return len(work)
+
+
+def _run(trial: Trial, path: Path, device: str, shelf: Shelf) -> None:
     checkpoint, start = path.with_suffix(".checkpoint"), time.monotonic()
     record = {
         "settings": asdict(trial),
-        "result": trial.run(device, checkpoint),
+        "result": trial.run(device, checkpoint, shelf),
         "seconds": round(time.monotonic() - start, 1),
         "railkern": railkern.__version__,
         "torch": torch.__version__,

@@ -2,14 +2,14 @@
 
 import statistics
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from railkern.data import hst
 from railkern.data.simulator import CLASSES
 from railkern.data.windows import Windows
-from railkern.experiments.study import Study
+from railkern.experiments.study import Shelf, Study
 from railkern.groups import find_groups
 from railkern.models import SynchronyConfig, TrainedModel
 from railkern.plots.curves import plot_curves
@@ -50,12 +50,15 @@ class ClassifierTrial:
     settings: SupervisedSettings
     test_seconds: int
 
-    def run(self, device: str, checkpoint: Path) -> dict[str, Any]:
+    def run(self, device: str, checkpoint: Path, shelf: Shelf) -> dict[str, Any]:
         """Takes no checkpoint, which would not hold the curve so far."""
         steps, seed = self.settings.steps, self.settings.seed
-        windows = fleet(2 * self.test_seconds, hst.TRAINING, seed)
-        validation = fleet(min(VALIDATION_SECONDS, self.test_seconds), hst.VALIDATION)
-        test = fleet(self.test_seconds, hst.TEST)
+        parts = {
+            "training": (2 * self.test_seconds, hst.TRAINING, seed),
+            "validation": (min(VALIDATION_SECONDS, self.test_seconds), hst.VALIDATION, 0),
+            "test": (self.test_seconds, hst.TEST, 0),
+        }
+        windows, validation, test = (shelf.get(k, v, partial(fleet, *v)) for k, v in parts.items())
         curve = []
 
         def watch(done: int, model: TrainedModel) -> None:
@@ -70,7 +73,6 @@ class ClassifierTrial:
         return scores | {"parameters": parameters, "curve": curve, "groups": groups}
 
 
-@lru_cache(3)
 def fleet(seconds: float, run: int, seed: int = 0) -> Windows:
     return Windows(hst.fleet_runs(CLASSES, seconds, run, seed), WINDOW)
 

@@ -50,7 +50,7 @@ class EpisodicSettings:
         check_number("sensor_gains", self.sensor_gains)
 
 
-def train(
+def train_few_shot(
     windows: Windows,
     config: SPIMCLConfig | None = None,
     settings: EpisodicSettings | None = None,

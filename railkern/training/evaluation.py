@@ -18,7 +18,7 @@ from railkern.training.seeding import seeded
 
 
 @torch.no_grad()
-def evaluate(
+def score_windows(
     model: FewShotModel,
     windows: Windows,
     query_windows: Windows | None = None,
@@ -52,7 +52,7 @@ def evaluate(
         return [score_episodes(classify, each, *task, progress=progress) for each in samplers]
 
 
-def evaluate_held(
+def score_folds(
     model: FewShotModel,
     folds: Sequence[Held],
     window: int,
@@ -63,11 +63,11 @@ def evaluate_held(
     episodes: int = 1000,
     **settings: Any,
 ) -> list[Score]:
-    """:func:`evaluate` on recordings, five ways unless there are fewer classes."""
+    """:func:`score_windows` on recordings, five ways unless there are fewer classes."""
 
     def scores(held: Held) -> list[Score]:
         support = Windows(held.support, window, limit)
-        return evaluate(
+        return score_windows(
             model,
             support,
             Windows(held.query, window, limit) if held.query else None,

@@ -4,22 +4,41 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+import torch
+
 from railkern.checks import check_choice, refuse_unused
 from railkern.data.coupling import is_coupled
 from railkern.data.datasets import Dataset
 from railkern.data.recordings import Recording
+from railkern.data.sources import open_dataset
 from railkern.data.windows import Windows, default_window
 from railkern.groups import find_groups
 from railkern.models import SPIMCLConfig, SynchronyConfig
 from railkern.models.front_ends import FRONT_ENDS
 from railkern.models.spi_mcl import can_drop
 from railkern.models.trained import config_of
+from railkern.notes import tell_about
+from railkern.ops.bands import Bands
 from railkern.ops.synchrony import MEASURES
 from railkern.training.episodic import EpisodicSettings
 from railkern.training.invention import with_invented_classes
 from railkern.training.supervised import SupervisedSettings
 
 MODELS = ("spi-mcl", "protonet", "tpn", "maml", "synchrony")
+OPTIONS: tuple[str, ...] = (
+    "model",
+    "backbone",
+    "front_end",
+    "window",
+    "episodes",
+    "width",
+    "lags",
+    "ways",
+    "shots",
+)
+OPTIONS += ("queries", "learning_rate", "scale", "sensor_perturb", "model_perturb", "seed")
+OPTIONS += ("invents_classes", "gain_spread", "groups", "grouping", "linkage")
+LONGEST_WINDOW = 256  # a network's time and size grow with it
 _GROUPING = ("groups", "grouping", "linkage")
 _CLASSIFIER_OPTIONS = ("model", "window", "episodes", "width", "lags", "learning_rate", "seed")
 
@@ -74,6 +93,18 @@ class Recipe:
             **{each.name: record[each.name] for each in fields(kind) if each.name in record}
         )
         return cls(config, settings, record["classes"] > real_classes, header["window"])
+
+    def sparing_levels(self, dataset: Dataset, recordings: list[Recording]) -> "Recipe":
+        """With random gains no larger than half of what the classes' own levels vary by."""
+        if not dataset.is_level_telling or isinstance(self.settings, SupervisedSettings):
+            return self
+        windows = Windows(recordings, usual_window(dataset, recordings), limit=32)
+        levels = torch.cat([x.var(-1).mean(-1).log() / 2 for x in windows.batches()])
+        spreads = torch.stack(
+            [levels[windows.labels == k].std(correction=0) for k in windows.labels.unique()]
+        )
+        spread = min(float(spreads.nan_to_num(0).median()) / 2, self.settings.gain_spread)
+        return replace(self, settings=replace(self.settings, gain_spread=round(spread, 2)))
 
     def windows(self, dataset: Dataset, recordings: list[Recording]) -> Windows:
         """What to train on, from the data set's training recordings."""
@@ -144,7 +175,20 @@ class Recipe:
 
 
 def usual_window(dataset: Dataset, recordings: list[Recording]) -> int:
-    return dataset.window or default_window(recordings, windows=32, most=256)
+    return dataset.window or default_window(recordings, LONGEST_WINDOW)
+
+
+def recordings_to_group(
+    data: Any, window: int | None, bands: Bands | None, reading: dict[str, Any]
+) -> tuple[str, list[Recording], int]:
+    """The data's name, its training recordings, and a window that resolves any bands."""
+    dataset = open_dataset(data, None, reading)
+    recordings = dataset.labelled("train")
+    tell_about(recordings)
+    fs = recordings[0].fs or 0
+    needed = [round(8 * fs / (high - low)) for low, high in bands or () if high > low]
+    usual = max([usual_window(dataset, recordings), *needed])
+    return dataset.name, recordings, usual if window is None else window
 
 
 def _with(part: Any, given: Options) -> Any:

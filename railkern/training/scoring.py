@@ -23,7 +23,7 @@ from railkern.models.trained import as_model
 from railkern.nn import Coherence, Standardize, Whiten
 from railkern.notes import tell, tell_about
 from railkern.solvers.evaluation import Score
-from railkern.training.evaluation import evaluate_held
+from railkern.training.evaluation import score_folds
 from railkern.training.supervised import confusion_of, metrics
 
 
@@ -51,6 +51,7 @@ def evaluate(
     data: Any,
     y: Any = None,
     *,
+    recordings: Any = None,
     shots: int | None = None,
     ways: int | None = None,
     queries: int | None = None,
@@ -70,6 +71,7 @@ def evaluate(
         model: From :func:`railkern.train`, its file, or any module that gives features.
         data: As for :func:`railkern.train`. If it is what the model was trained on, only the part
             that training kept aside is scored.
+        recordings: For windows, the recording that each was cut from.
         shots: Examples a class: 1.
         ways: Classes in an episode: 5, or all if there are fewer.
         queries: Queries a class: 10, or as many as there are.
@@ -95,13 +97,15 @@ def evaluate(
         refuse_unused(
             task | split | {"protocol": protocol, "solver": solver}, "has no effect on a classifier"
         )
-    dataset = open_dataset(data, y, reading, model.sensors, **split)
+    dataset = open_dataset(data, y, reading, model.sensors, recordings=recordings, **split)
     is_familiar = isinstance(dataset, OwnData) and _was_trained_on(model, dataset)
     if model.is_classifier:
         return score_classifier(model, dataset, _test_recordings(model, dataset, is_familiar))
     if isinstance(dataset, OwnData):
         kept = model.training.get("test_classes") if is_familiar else None
-        dataset = replace(dataset, test_classes=test_classes or kept or (), hold_out=0)
+        dataset = replace(
+            dataset, test_classes=test_classes or kept or (), hold_out=0, shots=shots or 1
+        )
 
     folds = dataset.folds(protocol or "standard")
     tested = {each.label for each in folds[0].support}
@@ -146,7 +150,7 @@ def score_few_shot(
     def score(network: Any) -> Score:
         network = network if solver is None else WithSolver(network, solver)
         network, limit = network.to(model.device), dataset.test_windows
-        return evaluate_held(
+        return score_folds(
             network, folds, model.window, limit, shots=[shots], progress=True, **task
         )[0]
 
@@ -200,6 +204,7 @@ def score_classifier(
         model.classes,
         f"{len(windows.classes)} classes, {len(windows)} test windows",
         figures | {"parameters": parameters},
+        notes=tuple(dict.fromkeys(note for each in recordings for note in each.notes)),
     )
 
 
@@ -229,8 +234,9 @@ def _test_recordings(model: TrainedModel, dataset: Dataset, is_familiar: bool) -
         return dataset.labelled("test")
     held = replace(dataset, hold_out=model.training.get("hold_out")).labelled("test")
     if is_familiar and not held:
-        tell(["the model was trained on these recordings, which flatters it"])
-    return held if is_familiar and held else dataset.recordings
+        note = "the model was trained on these recordings, which flatters it"
+        return [each.noting(note) for each in dataset.recordings]
+    return held if is_familiar else dataset.recordings
 
 
 def _usual_queries(held: Held, window: int, shots: int, ways: int) -> int:

@@ -23,7 +23,7 @@ from railkern.models import TrainedModel
 from railkern.notes import tell_about
 from railkern.training import checkpoint, episodic, supervised
 from railkern.training.ranks import joining, rank_and_size
-from railkern.training.recipes import Recipe
+from railkern.training.recipes import OPTIONS, Recipe
 from railkern.training.scoring import fingerprints, score_classifier, score_few_shot
 
 log = logging.getLogger(__name__)
@@ -33,58 +33,42 @@ def train(
     data: Any,
     y: Any = None,
     *,
-    model: str | None = None,
-    backbone: nn.Module | None = None,
-    front_end: str | None = None,
-    window: int | None = None,
-    episodes: int | None = None,
-    width: int | None = None,
-    lags: int | None = None,
-    groups: int | None = None,
-    grouping: str | None = None,
-    linkage: str | None = None,
-    ways: int | None = None,
-    shots: int | None = None,
-    queries: int | None = None,
-    learning_rate: float | None = None,
-    scale: str | None = None,
-    sensor_perturb: bool | None = None,
-    model_perturb: bool | None = None,
-    invents_classes: bool | None = None,
-    gain_spread: float | None = None,
-    seed: int | None = None,
+    recordings: Any = None,
     validation_classes: list[Any] | None = None,
     test_classes: list[Any] | None = None,
     hold_out: float | None = None,
     out: str | os.PathLike[str] | None = None,
     force: bool = False,
     device: torch.device | str | None = None,
-    **reading: Any,
+    **options: Any,
 ) -> TrainedModel:
     """Train a model. An option that is left out follows from the data.
 
     Args:
         data: Windows ``(B, C, L)`` with their labels ``y``, a torch data set of such pairs, a
             folder, a manifest, a mapping from labels to recordings, ``"cwru"`` or ``"hst"``.
-        model: ``"spi-mcl"``, its rivals ``"protonet"``, ``"tpn"`` and ``"maml"``, or the
-            ``"synchrony"`` classifier.
-        backbone: A module of your own, of which a copy is trained. It gets standardised windows
-            ``(B, C, L)``, or the output of ``front_end`` if you name one.
-        front_end: ``"spectrum"``, ``"waveform"``, ``"residual"`` or ``"envelope"``.
-        episodes: Training steps.
+        recordings: For windows, the recording that each was cut from, so that none is split.
         validation_classes: Classes to keep from training, and to score when it ends.
         test_classes: Classes to keep from training for :func:`railkern.evaluate`.
         hold_out: The share of each class's recordings to keep for that score instead.
         out: Where to save the model. Progress is kept beside it, and resumed after a kill.
         force: Replace ``out`` if it is another model.
-        reading: ``pattern``, ``where`` and the options of :func:`railkern.read`, such as ``fs``.
+        options: Those of ``railkern train`` and :func:`railkern.read`, with ``pattern`` and
+            ``where``. The main ones follow.
 
-    The other options are those of ``railkern train``.
+    Keyword Args:
+        model: ``"spi-mcl"``, its rivals ``"protonet"``, ``"tpn"`` and ``"maml"``, or the
+            ``"synchrony"`` classifier.
+        backbone: A module of your own, of which a copy is trained. It gets standardised windows
+            ``(B, C, L)``, or the output of ``front_end`` if you name one.
+        front_end: ``"spectrum"``, ``"waveform"``, ``"coherence"``, ``"residual"`` or
+            ``"envelope"``.
+        episodes: Training steps.
     """
-    options = {name: value for name, value in locals().items() if value is not None}
-    split = {name: options.pop(name, None) for name in ("validation_classes", "test_classes")}
-    for name in ("data", "y", "hold_out", "out", "force", "device", "reading"):
-        options.pop(name, None)
+    reading = {name: value for name, value in options.items() if name not in OPTIONS}
+    options = {name: options[name] for name in OPTIONS if options.get(name) is not None}
+    split: dict[str, Any] = {"validation_classes": validation_classes, "test_classes": test_classes}
+    backbone = options.get("backbone")
     if backbone is not None and not isinstance(backbone, nn.Module):
         raise TypeError(f"backbone must be a torch module, got {describe(backbone)}")
     path = None if out is None else storage.prepared(Path(out))
@@ -92,12 +76,14 @@ def train(
     unfinished = checkpoint.identity_in(progress)
     if unfinished:
         split, hold_out = _stored_split(unfinished, split, hold_out)
-    is_classifier = (model or unfinished.get("model")) == "synchrony"
+    is_classifier = options.get("model", unfinished.get("model")) == "synchrony"
     if is_classifier:
         refuse_unused(split, "has no effect on a classifier, which trains on every class")
 
     with joining(usable_device(device)) as device:
-        dataset = open_dataset(data, y, reading, hold_out=hold_out or None, **split)
+        dataset = open_dataset(
+            data, y, reading, hold_out=hold_out or None, recordings=recordings, **split
+        )
         if isinstance(dataset, OwnData):
             dataset.hold_out = hold_out
         recordings = dataset.labelled("train") if is_classifier else dataset.seen()
@@ -107,7 +93,7 @@ def train(
         usual = (
             Recipe.stored_in(unfinished, len(classes))
             if unfinished
-            else Recipe.for_data(recordings, options)
+            else Recipe.for_data(recordings, options).sparing_levels(dataset, recordings)
         )
         recipe, windows = usual.applied(options, dataset, recordings)
         record = _record(dataset, recordings, split) | {"hold_out": hold_out}
@@ -123,7 +109,7 @@ def train(
         if is_classifier:
             trained = supervised.train_classifier(windows, recipe.config, recipe.settings, **run)
         else:
-            trained = episodic.train(
+            trained = episodic.train_few_shot(
                 windows, recipe.config, recipe.settings, backbone=backbone, **run
             )
         if rank_and_size()[0] > 0:

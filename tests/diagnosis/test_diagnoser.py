@@ -8,7 +8,7 @@ from railkern.data.readers import read
 from railkern.data.windows import Windows
 from railkern.diagnosis import Diagnoser, Stream
 from railkern.models import SPIMCLConfig
-from railkern.training.episodic import EpisodicSettings, train
+from railkern.training.episodic import EpisodicSettings, train_few_shot
 from tests.machines import machine, write_folder
 
 
@@ -116,7 +116,7 @@ def test_saved_examples_give_the_same_verdict(tmp_path, with_model):
     examples = {
         str(kind): replace(read(machine(kind)), label=str(kind)) for kind in (1, 2, 3, 4, 5)
     }
-    model = with_model and train(
+    model = with_model and train_few_shot(
         Windows(list(examples.values()), 128), SPIMCLConfig(width=4), EpisodicSettings(60)
     )
     diagnoser, query = Diagnoser.from_examples(examples, model or None), machine(4)

@@ -19,7 +19,7 @@ def square(ran):
     class Square:
         of: int
 
-        def run(self, device, checkpoint):
+        def run(self, device, checkpoint, shelf):
             checkpoint.write_text("so far")
             if self.of == 3 and 3 not in ran:
                 ran.append(3)
@@ -52,7 +52,7 @@ def test_a_damaged_result_is_named(tmp_path, square):
 
 
 def test_a_table_gives_the_mean_and_interval_over_seeds(tmp_path, monkeypatch):
-    def run(trial, device, checkpoint):
+    def run(trial, device, checkpoint, shelf):
         return {"standard/5": {"accuracy": 0.9 + 0.01 * trial.recipe.settings.seed, "ci95": 0.5}}
 
     monkeypatch.setattr(FewShotTrial, "run", run)

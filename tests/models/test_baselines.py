@@ -8,7 +8,7 @@ from torch import nn
 from railkern.data.windows import Windows
 from railkern.models import MAML, TPN, ProtoNet, SPIMCLConfig
 from railkern.training.episodic import EpisodicSettings, fit
-from railkern.training.evaluation import evaluate
+from railkern.training.evaluation import score_windows
 from tests.machines import tones
 
 METHODS = ["protonet", "tpn", "maml"]
@@ -93,6 +93,6 @@ def test_episodes_in_a_batch_are_independent(method):
 def test_each_learns(method):
     windows = Windows(tones(6, noise=0.7), 64)
     model = SPIMCLConfig(width=4, method=method).build(2, 64, windows.sample())
-    before = evaluate(model, windows, episodes=16)[0].accuracy
+    before = score_windows(model, windows, episodes=16)[0].accuracy
     fit(model, windows, EpisodicSettings(30 if method == "maml" else 100, learning_rate=0.01))
-    assert evaluate(model, windows, episodes=16)[0].accuracy > max(0.8, before + 0.05)
+    assert score_windows(model, windows, episodes=16)[0].accuracy > max(0.8, before + 0.05)

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,7 @@ from torch import nn
 import railkern
 from railkern.cli import main
 from railkern.export import to_program
+from railkern.models.trained import Features
 from tests.machines import tones, write_folder
 
 QUICK = {"episodes": 3, "width": 2}
@@ -79,7 +82,11 @@ def test_any_embedder_goes_everywhere(kind, data, tmp_path):
         model = railkern.train(x, y, model=kind, episodes=2, width=4, hold_out=0)
     model.save(tmp_path / "model")
     model = railkern.load(tmp_path / "model", backbone)
-    torch.testing.assert_close(model.embed(x[:1]), model.embed(x)[:1], atol=1e-4, rtol=1e-4)
+    # In float64, where a batch's other windows cannot hide behind rounding.
+    features = Features(copy.deepcopy(model.network).double()).eval()
+    torch.testing.assert_close(
+        features(x[:1].double()), features(x.double())[:1], atol=1e-9, rtol=0
+    )
     expected = model.network(x) if model.is_classifier else model.embed(x)
     torch.testing.assert_close(to_program(model).module()(x), expected, atol=1e-3, rtol=1e-3)
     task = {} if model.is_classifier else {"episodes": 2}

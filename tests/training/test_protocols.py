@@ -9,13 +9,13 @@ from railkern.data.recordings import Recording
 from railkern.data.windows import Windows
 from railkern.models import SPIMCLConfig
 from railkern.training.augment import with_random_gains
-from railkern.training.evaluation import evaluate, evaluate_held
+from railkern.training.evaluation import score_folds, score_windows
 from tests.machines import knocks, tones, untrained
 
 
 def test_one_class_episodes_ask_about_one_class_each():
     windows = Windows(tones(noise=0.05), 64)
-    (score,) = evaluate(untrained(windows.sample()), windows, episodes=7, one_class=True)
+    (score,) = score_windows(untrained(windows.sample()), windows, episodes=7, one_class=True)
     assert (score.confusion.sum(), score.accuracy) == (7 * 50, 1)
     assert (score.confusion.sum(1) % 50 == 0).all()
 
@@ -23,8 +23,8 @@ def test_one_class_episodes_ask_about_one_class_each():
 def test_folds_share_the_episodes_and_weigh_alike():
     clear, drowned = Held(tones(noise=0.05)), Held(tones(noise=1000))
     model = untrained(Windows(clear.support, 64).sample())
-    (both,) = evaluate_held(model, [clear, drowned], 64, episodes=100)
-    (half,) = evaluate_held(model, [drowned], 64, episodes=50)
+    (both,) = score_folds(model, [clear, drowned], 64, episodes=100)
+    (half,) = score_folds(model, [drowned], 64, episodes=50)
     assert both.confusion.sum() == 100 * 50
     assert (both.accuracy, both.ci95) == pytest.approx(((1 + half.accuracy) / 2, half.ci95 / 2))
 
@@ -38,7 +38,7 @@ def test_the_envelope_knows_a_rhythm_on_another_machine_and_the_spectrum_does_no
 
     held = Held(machines((0.1, 0.2, 0.3)), machines((0.2, 0.3, 0.1)))
     envelope, spectrum = (
-        evaluate_held(untrained(Windows(held.support, 4096)[:], config), [held], 4096, episodes=9)
+        score_folds(untrained(Windows(held.support, 4096)[:], config), [held], 4096, episodes=9)
         for config in (SPIMCLConfig("envelope"), SPIMCLConfig("spectrum"))
     )
     assert envelope[0].accuracy > 0.95 > 0.5 > spectrum[0].accuracy

@@ -20,12 +20,12 @@ loop.CHECKPOINT_SECONDS, losses = 0, []
 def nll_loss(*args, real=episodic.nll_loss):
     losses.append(real(*args))
     return losses[-1]
-def train(*args, real=episodic.train, **kwargs):
+def train(*args, real=episodic.train_few_shot, **kwargs):
     model = real(*args, **kwargs)
     weights = sum(float(w.detach().sum()) for w in model.network.parameters())
     print("result", len(losses), float(losses[-1].detach()), weights)
     return model
-episodic.nll_loss, episodic.train = nll_loss, train
+episodic.nll_loss, episodic.train_few_shot = nll_loss, train
 sys.exit(railkern.cli.main())
 """
 

@@ -4,8 +4,8 @@ import torch
 from railkern.data import hst
 from railkern.data.windows import Windows
 from railkern.models import SPIMCLConfig, SynchronyConfig, TrainedModel
-from railkern.training.episodic import EpisodicSettings, train
-from railkern.training.evaluation import evaluate
+from railkern.training.episodic import EpisodicSettings, train_few_shot
+from railkern.training.evaluation import score_windows
 from railkern.training.supervised import SupervisedSettings, confusion_of, metrics, train_classifier
 from tests.machines import tones, untrained
 
@@ -34,9 +34,9 @@ def test_residuals_tell_simulated_faults_apart_where_spectra_cannot():
     springs = [f"coil_spring_{n}" for n in (5, 6, 7, 8)]
     held = [Windows(hst.runs(springs, 20, run), 243) for run in (hst.SUPPORT, hst.QUERY)]
     config = SPIMCLConfig("residual", sensor_perturb=False, lags=4)
-    models = [untrained(seen[:]), train(seen, config, EpisodicSettings(5, ways=3)).network]
+    models = [untrained(seen[:]), train_few_shot(seen, config, EpisodicSettings(5, ways=3)).network]
     spectrum, residual = (
-        evaluate(m, *held, ways=4, shots=[5], episodes=30)[0].accuracy for m in models
+        score_windows(m, *held, ways=4, shots=[5], episodes=30)[0].accuracy for m in models
     )
     assert spectrum < 0.4
     assert residual > 0.9

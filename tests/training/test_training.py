@@ -4,8 +4,8 @@ import torch
 from railkern.data.windows import Windows
 from railkern.models import SPIMCLConfig
 from railkern.training import episodic, loop
-from railkern.training.episodic import EpisodicSettings, train
-from railkern.training.evaluation import evaluate
+from railkern.training.episodic import EpisodicSettings, train_few_shot
+from railkern.training.evaluation import score_windows
 from tests.machines import tones, untrained
 
 TINY = SPIMCLConfig(width=2)
@@ -20,8 +20,11 @@ def test_training_helps_on_unseen_classes():
     seen, unseen = Windows(recordings[::2], 64), Windows(recordings[1::2], 64)
     config = SPIMCLConfig(width=4)
     before, after = (
-        evaluate(
-            train(seen, config, EpisodicSettings(count)).network, unseen, shots=[5], episodes=50
+        score_windows(
+            train_few_shot(seen, config, EpisodicSettings(count)).network,
+            unseen,
+            shots=[5],
+            episodes=50,
         )[0]
         for count in (1, 150)
     )
@@ -30,7 +33,7 @@ def test_training_helps_on_unseen_classes():
 
 def test_a_resumed_run_ends_with_the_same_weights(tmp_path, monkeypatch):
     windows, settings = Windows(tones(), 32), EpisodicSettings(12, seed=4)
-    unbroken = train(windows, TINY, settings)
+    unbroken = train_few_shot(windows, TINY, settings)
     budget = iter(range(12))
 
     def limited(*args, real=episodic.nll_loss):
@@ -42,22 +45,24 @@ def test_a_resumed_run_ends_with_the_same_weights(tmp_path, monkeypatch):
         patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
         patch.setattr(episodic, "nll_loss", limited)
         with pytest.raises(KeyboardInterrupt):
-            train(windows, TINY, settings, checkpoint=tmp_path / "run")
+            train_few_shot(windows, TINY, settings, checkpoint=tmp_path / "run")
         with pytest.raises(ValueError, match="seed 4, not 5"):
-            train(windows, TINY, EpisodicSettings(12, seed=5), checkpoint=tmp_path / "run")
+            train_few_shot(windows, TINY, EpisodicSettings(12, seed=5), checkpoint=tmp_path / "run")
         with pytest.raises(ValueError, match="data"):
-            train(Windows(tones(), 32), TINY, settings, checkpoint=tmp_path / "run")
+            train_few_shot(Windows(tones(), 32), TINY, settings, checkpoint=tmp_path / "run")
         budget = iter(range(5))  # enough only for the steps that remain
-        resumed = train(windows, TINY, settings, checkpoint=tmp_path / "run")
-        finished = train(windows, TINY, settings, checkpoint=tmp_path / "run")
+        resumed = train_few_shot(windows, TINY, settings, checkpoint=tmp_path / "run")
+        finished = train_few_shot(windows, TINY, settings, checkpoint=tmp_path / "run")
     torch.testing.assert_close(weights(resumed), weights(unbroken), rtol=0, atol=0)
     torch.testing.assert_close(weights(finished), weights(unbroken), rtol=0, atol=0)
 
 
 def test_seeds_differ_and_leave_the_global_generator_alone():
     windows, state = Windows(tones(), 32), torch.get_rng_state()
-    first, second = (train(windows, TINY, EpisodicSettings(2, seed=seed)) for seed in (0, 1))
-    evaluate(first.network, windows, episodes=2)
+    first, second = (
+        train_few_shot(windows, TINY, EpisodicSettings(2, seed=seed)) for seed in (0, 1)
+    )
+    score_windows(first.network, windows, episodes=2)
     assert torch.equal(torch.get_rng_state(), state)
     assert not torch.equal(first.network.scale.hidden_weight, second.network.scale.hidden_weight)
 
@@ -66,14 +71,14 @@ def test_divergence_is_an_error():
     recordings = tones()
     recordings[0].x[:] = torch.nan
     with pytest.raises(FloatingPointError, match="diverged"):
-        train(Windows(recordings, 32), TINY, EpisodicSettings(3))
+        train_few_shot(Windows(recordings, 32), TINY, EpisodicSettings(3))
 
 
 def test_evaluation_scores_signal_and_chance():
     for noise, expected in [(0.05, 1.0), (1000, 0.2)]:
         windows = Windows(tones(noise=noise), 64)
         baseline = untrained(windows.sample())
-        (score,) = evaluate(baseline, windows, episodes=200)
+        (score,) = score_windows(baseline, windows, episodes=200)
         assert score.accuracy == pytest.approx(expected, abs=0.03)
         assert score.confusion.sum() == 200 * 50
         assert score.confusion.trace().item() / (200 * 50) == pytest.approx(score.accuracy)
@@ -84,7 +89,7 @@ def test_evaluation_scores_signal_and_chance():
 def test_models_meet_the_same_episodes():
     windows = Windows(tones(8), 32)
     models = [untrained(windows.sample()), TINY.build(2, 32), TINY.build(2, 32)]
-    scores = [evaluate(model, windows, episodes=40)[0] for model in models]
+    scores = [score_windows(model, windows, episodes=40)[0] for model in models]
     assert all(torch.equal(s.confusion.sum(1), scores[0].confusion.sum(1)) for s in scores)
-    assert evaluate(models[1], windows, episodes=40)[0].accuracy == scores[1].accuracy
+    assert score_windows(models[1], windows, episodes=40)[0].accuracy == scores[1].accuracy
     assert models[1].training

@@ -38,10 +38,7 @@ def instruments_for(
     recordings = [sensors.completed(e) if e.label == healthy else e for e in recordings]
     matched = list(map(sensors.conform, recordings))
 
-    if window is None:
-        size = default_window(matched, windows=6, most=2048)
-    else:
-        size = check_count("window", window, 8)
+    size = default_window(matched) if window is None else check_count("window", window, 8)
     if model is not None:
         model = as_model(model, len(sensors.channels), size)
         if window is not None and window < model.window:

@@ -59,7 +59,12 @@ def _analytic_windows(
 
 def _run_on_windows(x: Tensor, z: Tensor, *, is_gradient: bool) -> None:
     launch = plan_hilbert(_analytic_windows, TILES, *x.shape)
-    launch(x, torch.view_as_real(z), hilbert_table(x.shape[-1], x.device), is_gradient)
+    launch(
+        x,
+        z_data=torch.view_as_real(z),
+        table=hilbert_table(x.shape[-1], x.device),
+        IS_GRADIENT=is_gradient,
+    )
 
 
 def _hilbert(x: Tensor) -> Tensor:

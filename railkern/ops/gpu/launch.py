@@ -26,15 +26,15 @@ class Launch:
         # The kernels' speed and rounding count on fused multiply-adds.
         self._settings = settings | {"enable_fp_fusion": True}
 
-    def __call__(self, first: Tensor, *args: Any) -> None:
+    def __call__(self, first: Tensor, /, *args: Any, **named: Any) -> None:
         """Run on the current stream of the device that holds ``first``."""
         if self._start is None:
             return None
         if first.is_cuda and first.get_device() != torch.cuda.current_device():
             with torch.cuda.device(first.device):
-                return self(first, *args)
+                return self(first, *args, **named)
         try:
-            self._start(first, *args, **self._settings)
+            self._start(first, *args, **named, **self._settings)
         except OutOfResources as error:
             raise DoesNotFitError(str(error)) from error
 

@@ -67,7 +67,7 @@ def run_in_stages(kernel: Any, stages: int, shape: tuple[int, ...], *args: Any) 
     first: Tensor = args[0]
     notes = first.new_empty(room)
     for launch in launches:
-        launch(*args, notes)
+        launch(*args, notes=notes)
 
 
 @triton.jit

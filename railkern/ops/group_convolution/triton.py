@@ -247,7 +247,7 @@ def forward(
     *settings: int,
 ) -> None:
     plan = _plan(x.shape, y.shape[-1], len(table), len(weight), settings)
-    plan.convolve(dense(x), dense(weight), dense(bias), order, table, y)
+    plan.convolve(dense(x), weight=dense(weight), bias=dense(bias), order=order, table=table, y=y)
 
 
 @with_tables
@@ -265,8 +265,16 @@ def backward(
     if len(order) < x.shape[1]:
         d_in[0].zero_()
     sums = weight.new_empty(plan.sums)
-    plan.pull_back(*map(dense, (d_out[0], x, weight)), order, table, d_in[0], sums)
-    plan.add_chunks(sums, d_in[1], None if bias is None else d_in[2])
+    plan.pull_back(
+        dense(d_out[0]),
+        x=dense(x),
+        weight=dense(weight),
+        order=order,
+        table=table,
+        d_x=d_in[0],
+        sums=sums,
+    )
+    plan.add_chunks(sums, d_weight=d_in[1], d_bias=None if bias is None else d_in[2])
 
 
 def route_of(x: Tensor, *_: Any) -> Route:

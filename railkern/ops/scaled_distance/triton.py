@@ -241,7 +241,9 @@ def _plan(items: int, rows: int, columns: int, features: int) -> tuple[Launch, L
 
 def forward(out: Tensor, a: Tensor, b: Tensor, *scales: Tensor | None) -> None:
     measure, _ = _plan(out.shape[:-2].numel(), a.shape[-2], b.shape[-2], a.shape[-1])
-    measure(*map(dense, (a, b, *scales)), out, None, None, None, None, None)
+    named = dict(zip(("a_scale", "b_scale", "pair_scale"), map(dense, scales), strict=True))
+    of_gradient = dict.fromkeys(("a_notes", "b_notes", "d_out", "pulls", "d_pair_scale"))
+    measure(dense(a), b_data=dense(b), out=out, **named, **of_gradient)
 
 
 def backward(
@@ -263,19 +265,27 @@ def backward(
     measure, pull_back = _plan(a.shape[:-2].numel(), a.shape[-2], b.shape[-2], a.shape[-1])
     measure(
         a,
-        b,
-        a_scale,
-        b_scale,
-        pair_scale,
-        distances,
-        a_notes,
-        b_notes,
-        d_distances,
-        pulls,
-        d_pair_scale,
+        b_data=b,
+        a_scale=a_scale,
+        b_scale=b_scale,
+        pair_scale=pair_scale,
+        out=distances,
+        a_notes=a_notes,
+        b_notes=b_notes,
+        d_out=d_distances,
+        pulls=pulls,
+        d_pair_scale=d_pair_scale,
     )
-    sides = Side(a, a_notes, d_in[0]), Side(b, b_notes, d_in[1])
-    pull_back(distances, pulls, *sides, a_scale, b_scale, d_a_scale, d_b_scale)
+    pull_back(
+        distances,
+        pull_data=pulls,
+        a=Side(a, a_notes, d_in[0]),
+        b=Side(b, b_notes, d_in[1]),
+        a_scale=a_scale,
+        b_scale=b_scale,
+        d_a_scale=d_a_scale,
+        d_b_scale=d_b_scale,
+    )
 
 
 def route_of(a: Tensor, b: Tensor, *_: Tensor | None) -> Route:

@@ -255,7 +255,17 @@ def backward(
             plan_transforms(_pull_back_windows, TILES, rows, length),
             fourier_table(length, x.device),
         )
-        launch(x, d_y, d_in[0], torch.empty_like(x), seed, table, threshold, strength, noise)
+        launch(
+            x,
+            d_y_data=d_y,
+            d_x_data=d_in[0],
+            spare=torch.empty_like(x),
+            seed=seed,
+            table=table,
+            threshold=threshold,
+            strength=strength,
+            noise=noise,
+        )
         return
 
     centred, _, stds = centre(x)

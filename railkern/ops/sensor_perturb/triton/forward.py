@@ -151,7 +151,15 @@ def forward(
     rows, length = x.shape
     if is_window(x):
         launch = plan_transforms(_perturb_windows, TILES, rows, length)
-        launch(x, out, seed, fourier_table(length, x.device), threshold, strength, noise)
+        launch(
+            x,
+            out_data=out,
+            seed=seed,
+            table=fourier_table(length, x.device),
+            threshold=threshold,
+            strength=strength,
+            noise=noise,
+        )
         return
 
     centred, sizes, stds = centre(x)

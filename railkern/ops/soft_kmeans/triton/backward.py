@@ -228,17 +228,17 @@ def backward(
     launch, room = plan_steps(_soft_kmeans_backward, TILES, shape, steps, metric, True)
     launch(
         parts,
-        parts.new_empty(room),
-        *inputs,
-        1 / fixed_scale,
-        dense(d_out[0]),
-        d_prototypes,
-        tuple(d_of_paths.values()) or None,
-        tuple(d_of_paths),
-        tuple(d_in[:paths]),
-        tuple(d_in[paths : 2 * paths]),
-        None if query_weight is None else d_in[2 * paths],
-        ScaleWeights(*of_episodes) if d_scale else None,
+        scratch=parts.new_empty(room),
+        **inputs._asdict(),
+        gain=1 / fixed_scale,
+        d_log_probs=dense(d_out[0]),
+        d_prototypes=d_prototypes,
+        d_path_log_probs=tuple(d_of_paths.values()) or None,
+        USED_PATHS=tuple(d_of_paths),
+        d_supports=tuple(d_in[:paths]),
+        d_queries=tuple(d_in[paths : 2 * paths]),
+        d_weights=None if query_weight is None else d_in[2 * paths],
+        d_scale=ScaleWeights(*of_episodes) if d_scale else None,
     )
     if shape.episodes != 1:
         for each, total in zip(of_episodes, d_scale, strict=True):

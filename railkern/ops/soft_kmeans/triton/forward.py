@@ -83,10 +83,10 @@ def forward(
     prototypes, of_paths = tuple(outputs[1 : 1 + len(query)]), tuple(outputs[1 + len(query) :])
     launch(
         parts,
-        parts.new_empty(room),
-        *inputs,
-        1 / fixed_scale,
-        outputs[0],
-        prototypes,
-        of_paths or None,
+        scratch=parts.new_empty(room),
+        **inputs._asdict(),
+        gain=1 / fixed_scale,
+        log_probs=outputs[0],
+        prototypes=prototypes,
+        path_log_probs=of_paths or None,
     )

@@ -42,7 +42,7 @@ class Shape(NamedTuple):
 
 
 class Inputs(NamedTuple):
-    """The op's tensors, in the order that the second launch takes them."""
+    """The op's tensors, under the names that the second launch gives them."""
 
     labels: Tensor
     supports: tuple[Tensor, ...]
@@ -92,7 +92,15 @@ def prepare(
     parts = labels.new_empty(
         shape.episodes * tables.size.splits * tables.length, dtype=torch.float64
     )
-    tables.fill(parts, *inputs[:-1], first_layer, d_prototypes)
+    tables.fill(
+        parts,
+        labels=inputs.labels,
+        supports=inputs.supports,
+        queries=inputs.queries,
+        weights=inputs.weights,
+        first_layer=first_layer,
+        d_prototypes=d_prototypes,
+    )
     return shape, inputs, parts
 
 

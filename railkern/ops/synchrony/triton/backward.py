@@ -263,14 +263,16 @@ def backward(
     found, spare = features(rows_of(x), for_gradient=True), torch.empty_like(d_x)
     weight, kink = 0.0 if locking else weight, 2 * torch.finfo(x.dtype).eps
     phasors = x.new_empty(len(d_x) // channels, 2, channels, channels) if locking else None
-    arrays, shape = (d_x, dense(d_out[0]), spare, phasors), (len(d_x), channels, length)
+    shared = {"d_out": dense(d_out[0]), "spare": spare, "phasors": phasors, "KINK": kink}
+    shape = len(d_x), channels, length
     if is_window(x):
-        _plan_windows(*shape)(*arrays, found, hilbert_table(length, x.device), weight, kink)
+        table = hilbert_table(length, x.device)
+        _plan_windows(*shape)(d_x, found=found, table=table, weight=weight, **shared)
         return
 
     if phasors is not None:
         sum_pairs(phasors, found, "phasors")
-    _plan_tiles(*shape)(*arrays, found.planes, kink)
+    _plan_tiles(*shape)(d_x, planes=found.planes, **shared)
     run_in_stages(_pull_back_features, 2, d_x.shape, d_x, spare, found, weight)
     d_x.sub_(hilbert(spare))
     d_x.sub_(d_x.mean(-1, keepdim=True)).div_(found.sizes[:, None])

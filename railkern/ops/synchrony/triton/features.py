@@ -169,7 +169,7 @@ def features(x: Tensor, for_gradient: bool = False) -> Features:
     if is_window(x):
         found = Features(planes, x.new_empty(rows), x.new_empty(rows), gains)
         launch = plan_hilbert(_features_of_windows, TILES, rows, length)
-        launch(x, hilbert_table(length, x.device), found, flat, for_gradient)
+        launch(x, table=hilbert_table(length, x.device), out=found, FLAT=flat, INVERSE=for_gradient)
     else:
         re, sizes, stds = centre(x)
         found = Features(planes, sizes, stds, gains)

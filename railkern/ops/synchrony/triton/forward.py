@@ -178,7 +178,7 @@ def sum_pairs(out: Tensor, found: Features, terms: str, weight: float = 0.0) -> 
     launches, room = _plan(rows, out.shape[-1], length, terms, out.element_size() == 4)
     notes = out.new_empty(room) if room else None
     for launch in launches:
-        launch(found.planes, found.stds, out, weight, notes)
+        launch(found.planes, stds=found.stds, out=out, weight=weight, notes=notes)
 
 
 def forward(out: Tensor, x: Tensor, weight: float, locking: bool) -> None:
