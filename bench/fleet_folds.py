@@ -1,6 +1,6 @@
 """SPI-MCL on the simulated fleet, with every fault held out in turn.
 
-    python -m bench.fleet_folds [EPISODES SECONDS]    # of training, and of each class to train on
+    python -m bench.fleet_folds [EPISODES SECONDS FRONT_END]    # seconds of each class to train on
 
 Each of six folds tests on five faults of mixed kinds, at one shot, and trains on all the other
 classes. "Pooled" takes the mean features of a run of 10 s for each example and each query.
@@ -50,9 +50,9 @@ def scores(network, support, query):
 
 
 if __name__ == "__main__":
-    episodes, seconds = map(int, sys.argv[1:] or (500, 500))
-    recipe, runs = Recipe.usual("coherence"), hst.fleet_runs(CLASSES, seconds, hst.TRAINING)
-    settings, rows = replace(recipe.settings, episodes=episodes), []
+    episodes, seconds, front_end = sys.argv[1:] or (500, 500, "coherence")
+    recipe, runs = Recipe.usual(front_end), hst.fleet_runs(CLASSES, int(seconds), hst.TRAINING)
+    settings, rows = replace(recipe.settings, episodes=int(episodes)), []
     for fold in FOLDS:
         seen = Windows([each for each in runs if each.label not in fold], WINDOW)
         network = train_few_shot(seen, recipe.config, settings).network.eval()

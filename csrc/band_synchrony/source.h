@@ -25,8 +25,10 @@ class Source {
         gains_(in.bands + 1, width_),
         spectra_(4 * ceil_div(capacity, ply_), width_),
         shrink_(capacity) {
-    for (Index n = 0; n < in.bands * width_; ++n)
-      gains_[n / width_][n % width_] = in.gains[n / ply_];
+    for (Index band = 0, bins = width_ / ply_; band < in.bands; ++band) {
+      for (Index k = 0; k < bins; ++k)
+        std::fill_n(gains_[band] + k * ply_, ply_, in.gains[band * bins + k]);
+    }
     std::fill_n(gains_[in.bands], width_, T(1) / in.length);
   }
 

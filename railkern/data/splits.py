@@ -29,6 +29,7 @@ class OwnData(Dataset):
         hold_out: The share of each class's recordings that training leaves for a score.
         window: The length of every one, if they are windows. Each may name its ``recording``.
         shots: The windows that a class's support must have.
+        has_gaps: Whether windows of unknown recordings are split with a gap, or simply counted off.
     """
 
     name: str
@@ -40,6 +41,7 @@ class OwnData(Dataset):
     same_recording: bool = False
     hold_out: float | None = None
     shots: int = 1
+    has_gaps: bool = True
     test_windows, is_level_telling = None, True
 
     def __post_init__(self) -> None:
@@ -101,7 +103,9 @@ class OwnData(Dataset):
         for label, members in _by_class(recordings).items():
             runs = defaultdict(list)
             for n, each in enumerate(members):
-                runs[each.conditions.get("recording") if self.window else n].append(each)
+                runs[
+                    each.conditions.get("recording") if self.window and self.has_gaps else n
+                ].append(each)
             if len(runs) > 1 or share == 1:
                 cut = max(int(share * len(runs)), 1)
                 groups = list(runs.values())
@@ -146,7 +150,7 @@ def _blocks(
 def _parts(only: Recording, share: float) -> tuple[list[Recording], list[Recording]]:
     samples = only.x.shape[-1]
     cut, gap = int(share * samples), samples // 100
-    early, late = only.part(0, cut - gap), only.part(cut, samples)
+    early, late = only.part(0, cut), only.part(cut + gap, samples)
     return (
         [replace(early, source=f"the first part of {only.source}")],
         [replace(late, source=f"the last part of {only.source}")],

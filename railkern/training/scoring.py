@@ -23,6 +23,7 @@ from railkern.models.trained import as_model
 from railkern.nn import Coherence, Standardize, Whiten
 from railkern.notes import tell, tell_about
 from railkern.solvers.evaluation import Score
+from railkern.training import migrations
 from railkern.training.evaluation import score_folds
 from railkern.training.supervised import confusion_of, metrics
 
@@ -218,21 +219,17 @@ def _checksum(x: Tensor) -> int:
 
 
 def _was_trained_on(model: TrainedModel, dataset: OwnData) -> bool:
-    if "prints" in model.training:
-        found = {_checksum(each.x) for each in dataset.recordings}
-        return 2 * len(found.intersection(model.training["prints"])) > len(model.training["prints"])
-    # Format 1 stored only its classes, and a checksum of all its windows.
-    if model.is_classifier:
-        record = Windows(dataset.labelled("train"), model.window).record()
-        return record["data"] == model.training.get("data")
-    named = {*model.training.get("seen", ()), *model.training.get("test_classes", ())}
-    return named <= set(dataset.classes)
+    if "prints" not in model.training:
+        return migrations.was_trained_on(model, dataset)
+    found = {_checksum(each.x) for each in dataset.recordings}
+    return 2 * len(found.intersection(model.training["prints"])) > len(model.training["prints"])
 
 
 def _test_recordings(model: TrainedModel, dataset: Dataset, is_familiar: bool) -> list[Recording]:
     if not isinstance(dataset, OwnData):
         return dataset.labelled("test")
-    held = replace(dataset, hold_out=model.training.get("hold_out")).labelled("test")
+    hold_out, has_gaps = model.training.get("hold_out"), migrations.had_gaps(model.training)
+    held = replace(dataset, hold_out=hold_out, has_gaps=has_gaps).labelled("test")
     if is_familiar and not held:
         note = "the model was trained on these recordings, which flatters it"
         return [each.noting(note) for each in dataset.recordings]

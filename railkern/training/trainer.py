@@ -21,7 +21,7 @@ from railkern.diagnosis.classifier import examples_to_keep
 from railkern.diagnosis.detectors.learned import spread_of
 from railkern.models import TrainedModel
 from railkern.notes import tell_about
-from railkern.training import checkpoint, episodic, supervised
+from railkern.training import checkpoint, episodic, migrations, supervised
 from railkern.training.ranks import joining, rank_and_size
 from railkern.training.recipes import OPTIONS, Recipe
 from railkern.training.scoring import fingerprints, score_classifier, score_few_shot
@@ -76,6 +76,7 @@ def train(
     unfinished = checkpoint.identity_in(progress)
     if unfinished:
         split, hold_out = _stored_split(unfinished, split, hold_out)
+    has_gaps = not unfinished or migrations.had_gaps(unfinished["training"])
     is_classifier = options.get("model", unfinished.get("model")) == "synchrony"
     if is_classifier:
         refuse_unused(split, "has no effect on a classifier, which trains on every class")
@@ -85,7 +86,7 @@ def train(
             data, y, reading, hold_out=hold_out or None, recordings=recordings, **split
         )
         if isinstance(dataset, OwnData):
-            dataset.hold_out = hold_out
+            dataset.hold_out, dataset.has_gaps = hold_out, has_gaps
         recordings = dataset.labelled("train") if is_classifier else dataset.seen()
         if len(classes := {each.label for each in recordings}) < 2:
             raise ValueError(f"training needs two classes or more, but is left with {len(classes)}")
@@ -96,7 +97,7 @@ def train(
             else Recipe.for_data(recordings, options).sparing_levels(dataset, recordings)
         )
         recipe, windows = usual.applied(options, dataset, recordings)
-        record = _record(dataset, recordings, split) | {"hold_out": hold_out}
+        record = _record(dataset, recordings, split) | {"hold_out": hold_out, "has_gaps": has_gaps}
         if path and path.exists() and not force:
             return _already_trained(path, recipe, windows, record, backbone)
         _announce(recipe, windows, is_classifier)
@@ -128,11 +129,8 @@ def _stored_split(
     header: dict[str, Any], split: dict[str, Any], hold_out: float | None
 ) -> tuple[dict[str, Any], float | None]:
     record = header["training"]
-    # Format 1 kept no recordings from a few-shot model.
-    is_whole = "hold_out" not in record and header["model"] != "synchrony"
-    stored = 0.0 if is_whole else record.get("hold_out")
     split = {name: record.get(name) if given is None else given for name, given in split.items()}
-    return split, stored if hold_out is None else hold_out
+    return split, migrations.hold_out_of(header) if hold_out is None else hold_out
 
 
 def _record(dataset: Dataset, recordings: list[Recording], split: dict[str, Any]) -> dict[str, Any]:

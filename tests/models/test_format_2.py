@@ -1,8 +1,10 @@
 """What users have stored must keep its meaning. Migrate such files; do not make them again."""
 
 import json
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import railkern
@@ -30,3 +32,13 @@ def test_a_released_classifier_names_what_it_named():
     model = railkern.load(FILES / "classifier.model")
     labels = [classify(model, make.hum(kind, 50)).label for kind in make.KINDS.values()]
     assert labels == EXPECTED["classifier"]
+
+
+def test_a_monitors_state_keeps_its_history_and_its_limits(tmp_path):
+    """From 0.3.0: five days of `make.hum(0, day)[:1, :600]`, with a baseline of four."""
+    (tmp_path / "plant/pump").mkdir(parents=True)
+    np.savez(tmp_path / "plant/pump/2030-01-06", x=5 * make.hum(0, 6)[:1, :600], fs=1000)
+    state = shutil.copy(FILES / "monitor.state", tmp_path)
+    (found,) = railkern.monitor(tmp_path / "plant", 4, state=state)
+    assert [each.state for each in found.history] == ["baseline"] * 4 + ["healthy", "high"]
+    assert found.since == "2030-01-06T00:00:00"

@@ -74,3 +74,12 @@ def test_training_and_diagnosis_choose_one_window():
     examples = {kind: [machine(kind, 1000) for _ in range(3)] for kind in (1, 2)}
     model = railkern.train(examples, fs=1000, episodes=2, width=2)
     assert model.window == railkern.Diagnoser.from_examples(examples, fs=1000).window == 128
+
+
+def test_a_model_from_before_the_gaps_is_scored_on_what_it_left_out():
+    x, y = cut(8, shuffled=True)
+    model = railkern.train(x, y, model="synchrony", episodes=2)
+    with_gaps = railkern.evaluate(model, x, y).confusion.sum()
+    del model.training["has_gaps"]
+    last_quarters = sum(int(count) - int(0.75 * count) for count in y.bincount())
+    assert with_gaps < railkern.evaluate(model, x, y).confusion.sum() == last_quarters
