@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from statistics import mode
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 from railkern.data.catalogue import Entry
 from railkern.data.quality import STANDSTILL, mended
 from railkern.data.recordings import Recording
+from railkern.data.windows import longest_stretch
 from railkern.diagnosis import Diagnoser
 from railkern.diagnosis.bearings import Bearing, envelope_lines
 from railkern.diagnosis.decide import Cause
@@ -86,9 +88,7 @@ class Watch:
         for _, entry in timed[: count : count // MOST_EXAMPLES + 1]:
             with suppress(*BAD_FILE):  # it is reported when its turn comes
                 usable.append(mended(entry.read(**settings.reading)))
-        levels = [float(each.x.std(-1).median()) * (each.speed != 0) for each in usable]
-        least = STANDSTILL * np.quantile(levels or [0], 0.75, method="lower")
-        running = [each for each, level in zip(usable, levels, strict=True) if level > least]
+        running = _running_as_usual(usable) if usable else []
         try:
             diagnoser = Diagnoser.from_examples({"healthy": running})
             if diagnoser.judge.library.panel().history is None:
@@ -131,3 +131,16 @@ class Watch:
             self.envelopes[name] = lines[1], (10 * np.log10(lines[0].max(0))).round(1).tolist()
         if bearing and (shaft := (recording.speed or 0) / 60):
             self.envelopes["defects"] = {part: n * shaft for part, n in bearing.orders.items()}
+
+
+def _running_as_usual(baseline: list[Recording]) -> list[Recording]:
+    """Without a standstill, or a file that was cut short or has other channels than most."""
+    levels = [float(each.x.std(-1).median()) * (each.speed != 0) for each in baseline]
+    least = STANDSTILL * np.quantile(levels, 0.75, method="lower")
+    channels = mode(each.channels for each in baseline)
+    shortest = np.median([longest_stretch(each) for each in baseline]) / 2
+    return [
+        each
+        for each, level in zip(baseline, levels, strict=True)
+        if level > least and each.channels == channels and longest_stretch(each) >= shortest
+    ]

@@ -103,6 +103,14 @@ def test_bad_files_are_reported_and_hide_no_alarm(tmp_path, capsys):
     assert (found["state"], len(found["history"]), errors.count("\n")) == ("alarm", 12, 2)
 
 
+def test_odd_files_in_the_baseline_cost_only_themselves(tmp_path):
+    folder = record(tmp_path, [1] * 10 + [5])
+    np.savez(folder / "2030-01-02", x=machine(1, 12), fs=1000)
+    np.savez(folder / "2030-01-03", x=torch.randn(3, 8000), fs=1000)
+    (found,) = railkern.monitor(folder, 10)
+    assert (found.state, len(found.errors)) == ("alarm", 2)
+
+
 def test_a_manifest_with_a_bearing_and_a_missing_file(tmp_path):
     rows = ["file,machine,time,speed,bearing"]
     for n in range(9):
