@@ -18,7 +18,6 @@ smartquotes = False  # it would turn an option's two hyphens into a dash
 
 autodoc_member_order = "bysource"
 autodoc_inherit_docstrings = False
-autodoc_preserve_defaults = True
 napoleon_use_ivar = True
 napoleon_attr_annotations = napoleon_numpy_docstring = False
 python_use_unqualified_type_names = True

@@ -93,10 +93,11 @@ class Worker {
     });
     threads = threads_for(4.0 * channels_ * channels_ * term.length, threads);
     parallel_ranges(ceil_div(term.length, kLanes<T>), threads, [&](Index begin, Index end) {
-      each_vector<T>(begin * kLanes<T>, std::min(end * kLanes<T>, term.length), [&](auto v) {
+      // Rows are padded to whole vectors, and no lane affects another.
+      for (Whole<T> v{begin * kLanes<T>}; v.at < end * kLanes<T>; v.at += kLanes<T>) {
         each_row_tile<std::max(Term::kRows, 2)>(
             0, channels_, [&](Index i, auto count) { pull_rows<count()>(term, first, i, v); });
-      });
+      }
     });
   }
 

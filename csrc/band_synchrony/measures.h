@@ -6,13 +6,13 @@
 
 namespace railkern {
 
-// Rows is the side of a register tile on 16 registers.
+// Rows by Columns is a tile for 16 registers. More registers widen it.
 template <class T, Form form, int Sums, int Rows, int Columns>
 struct Term {
   using V = Vec<T>;
   static constexpr Form kForm = form;
-  static constexpr int kSums = Sums, kPlanes = planes_of(form), kRows = Rows * kRegisters / 16;
-  static constexpr int columns(int) { return Columns; }
+  static constexpr int kSums = Sums, kPlanes = planes_of(form), kRows = Rows;
+  static constexpr int columns(int) { return Columns * kRegisters / 16; }
   Index pitch, length;
 
   Sample<V> load(const T* row, auto v) const {

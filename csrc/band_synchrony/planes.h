@@ -45,15 +45,16 @@ struct Planes {
     const T gain = gains[row] = alive ? alive / std::sqrt(power) : 0;
     each_vector<T>(length, [=, form = form, sized = keeps_sizes](auto v) {
       const V x = gain * v(re), y = gain * v(im), square = x * x + y * y;
-      if (form == Form::kScaled) return v.set(re, x), v.set(im, y);
+      const Whole<T> all{v.at};  // stale padding could be subnormal, which is slow
+      if (form == Form::kScaled) return all.set(re, x), all.set(im, y);
       const V inverse = inverse_sqrt(square);
-      v.set(re, inverse == 0 ? splat(alive) : x * inverse), v.set(im, y * inverse);
-      if (sized) v.set(size, square * inverse);
+      all.set(re, inverse == 0 ? splat(alive) : x * inverse), all.set(im, y * inverse);
+      if (sized) all.set(size, square * inverse);
     });
     if (form != Form::kEnvelopes) return;
     T mean = sum_of(size, length) / length;
     mean += sum<T>(length, [=](auto v) { return v(size) - mean; }) / length;
-    each_vector<T>(length, [=](auto v) { v.set(shape, v(size) - mean); });
+    each_vector<T>(length, [=](auto v) { store(shape + v.at, v(size) - mean); });
     const T spread = std::sqrt(dot(shape, shape, length));
     shape_gains[row] = spread <= kRounding<T> ? 0 : 1 / spread;
     set_scaled(shape, shape_gains[row], shape, length);
