@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -q
 SOURCES := $(shell find csrc cmake -name '*.cpp' -o -name '*.h')
 BUILT_FROM := pyproject.toml CMakeLists.txt $(SOURCES)
+# Which part of the longer suites to run, as I/N.
+SHARD ?= 0/1
 export RAILKERN_DATA ?= $(abspath $(wildcard ../shared/data))
 
 .PHONY: setup test test-rest demo lint format wheel docs figures test-package test-isas \
@@ -34,7 +36,7 @@ test: setup
 
 # What `test` leaves out: the slowest compilers and exporters, installs, and Triton's sweeps.
 test-rest: setup
-	OMP_NUM_THREADS=1 $(PYTEST) -n auto --dist worksteal --cases rest
+	OMP_NUM_THREADS=1 $(PYTEST) -n auto --dist worksteal --cases rest --shard $(SHARD)
 
 # All on simulated data. The model never sees the faults that it is scored on. The last query is a
 # fault that has no example.
@@ -80,7 +82,7 @@ test-package: setup
 	BIN=$(abspath $(BIN)) bash tests/check_package.sh $(PORTABLE)
 
 # `test` runs the widest kernels that the processor has; this runs that wheel's narrower ones.
-KERNEL_TESTS := tests/ops tests/nn -m 'not slow' -k 'not reference and not triton'
+KERNEL_TESTS := tests/ops tests/nn -m 'not slow' -k 'not reference and not triton' --shard $(SHARD)
 ON_WHEEL := $(BIN)/python tests/run_installed.py $(PORTABLE)/site
 test-isas: test-package
 	ATEN_CPU_CAPABILITY=default $(ON_WHEEL) baseline $(KERNEL_TESTS)
