@@ -89,7 +89,7 @@ def quantity_in(text: str, decimal: str = ".") -> tuple[float, str] | None:
     """``"25.6 kHz"`` as ``(25.6, "kHz")``, and ``"25,600"`` or ``"25.6k"`` as ``(25600, "")``.
 
     It is ``None`` unless all of the text is understood. ``decimal`` is the mark of the numbers
-    around it, and settles whether one mark before three digits groups them.
+    around it, if that is known, and settles whether one mark before three digits groups them.
     """
     if not (found := re.fullmatch(rf"\s*({NUMBER})\s*(.*?)\s*", text)):
         return None
@@ -99,7 +99,9 @@ def quantity_in(text: str, decimal: str = ".") -> tuple[float, str] | None:
     known, marks = unit_named(unit), re.findall(r"[.,]", digits)
     may_group = re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", digits) and marks != [decimal]
     # 25,600 kHz is more likely a decimal comma, but that would be a guess.
-    if (unit and not known) or (may_group and size * (known.size if known else 1) != 1):
+    if (unit and not known) or (
+        may_group and (not decimal or size * (known.size if known else 1) != 1)
+    ):
         return None
     point = "" if may_group or not marks or marks.count(marks[-1]) > 1 else marks[-1]
     plain = re.sub(rf"[^\deE+{point}-]", "", digits).replace(",", ".")

@@ -70,7 +70,8 @@ class Condition:
     @property
     def errors(self) -> list[str]:
         """What is wrong with each file that could not be judged."""
-        return [*dict.fromkeys(each.cause for each in self.history if each.state == "error")]
+        causes = dict.fromkeys(each.cause for each in self.history if each.state == "error")
+        return list(causes) if self.history else ["it has no recording in any format that is read"]
 
 
 def condition_of(machine: str, history: list[Snapshot], envelopes: dict[str, Any]) -> Condition:

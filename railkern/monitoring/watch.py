@@ -56,10 +56,8 @@ class Watch:
         problem = None if self.diagnoser else self._learn(timed, settings)
         sensors = self.diagnoser.sensors if self.diagnoser else None
         for time, entry in timed:
-            key, about = (
-                f"{time.isoformat()} {entry.path.name}",
-                (str(entry.path), time.isoformat()),
-            )
+            about = str(entry.path), time.isoformat()
+            key = f"{time.isoformat()} {entry.path.name}"
             try:
                 size = entry.path.stat().st_size if entry.path.exists() else 0
                 if key in kept and size in (0, kept[key].size):
@@ -78,10 +76,8 @@ class Watch:
 
     def _learn(self, timed: list[tuple[datetime, Entry]], settings: Settings) -> Fields | None:
         """Gives what stands for each snapshot if there are no limits, or none yet."""
-        count = end = settings.baseline
-        if isinstance(end, datetime):
-            count = sum(instant(time) < instant(end) for time, _ in timed)
-        assert isinstance(count, int)
+        end = settings.baseline
+        count = end if isinstance(end, int) else sum(instant(t) < instant(end) for t, _ in timed)
         if len(timed) <= count:
             return ("learning",)
         usable = []
@@ -90,8 +86,8 @@ class Watch:
                 usable.append(mended(entry.read(**settings.reading)))
         running = _running_as_usual(usable) if usable else []
         try:
-            diagnoser = Diagnoser.from_examples({"healthy": running})
-            if diagnoser.judge.library.panel().history is None:
+            diagnoser = Diagnoser.from_examples({"healthy": running}) if running else None
+            if not diagnoser or diagnoser.judge.library.panel().history is None:
                 raise ValueError(f"it needs {FEWEST} different snapshots of the machine running")
         except ValueError as error:
             return "error", None, f"no limits can be set from its baseline: {error}"

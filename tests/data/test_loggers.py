@@ -57,6 +57,11 @@ def test_a_stray_quote_loses_no_row(notes, row, block, saved, monkeypatch):
     check(saved(lines))
 
 
+def test_a_rare_note_is_no_channel(saved):
+    rows = [f"{x},{'greased' * (n == 101)}" for n, x in enumerate(NOISE[0])]
+    assert read(saved(["a,note", *rows])).channels == ("a",)
+
+
 def test_a_quoted_note_may_run_over_lines(saved):
     text = table("time,left,right,note", "{t:.3f},{a},{b},ok")
     check(saved(text.replace("ok\n0.050", '"two\nlines"\n0.050')))

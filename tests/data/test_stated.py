@@ -126,3 +126,9 @@ def test_a_manifests_numbers_are_read_the_same_way():
     assert number_in("25.6 kSa/s", "fs", "") == number_in("25 600", "fs", "") == 25_600
     with pytest.raises(ValueError, match="plain number"):
         number_in("1,797", "speed", "")
+
+
+def test_a_point_before_three_digits_needs_other_numbers_to_settle_it(tmp_path):
+    (tmp_path / "x.csv").write_text("Sample rate: 25.600 Hz\na;b\n" + "3;-7\n-2;5\n9;1\n" * 9)
+    assert read(tmp_path / "x.csv").fs is None
+    assert read(tmp_path / "x.csv", decimal=",").fs == 25_600

@@ -103,6 +103,10 @@ def test_bad_files_are_reported_and_hide_no_alarm(tmp_path, capsys):
     assert (found["state"], len(found["history"]), errors.count("\n")) == ("alarm", 12, 2)
 
 
+def test_a_machine_with_no_files_is_an_error(tmp_path):
+    assert main(["monitor", str(tmp_path), "--baseline", "8"]) == 1
+
+
 def test_odd_files_in_the_baseline_cost_only_themselves(tmp_path):
     folder = record(tmp_path, [1] * 10 + [5])
     np.savez(folder / "2030-01-02", x=machine(1, 12), fs=1000)

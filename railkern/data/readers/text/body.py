@@ -50,6 +50,8 @@ class Body:
                 column.role, column.unit = Role.CLOCK, "s"
             elif store.kind is Kind.TEXT:
                 column.role, column.levels = Role.TEXT, tuple(store.levels or ())
+            elif store.fault and len(table.columns) in layout.spare and np.isnan(values).all():
+                column.role, column.fault = Role.TEXT, ""  # such as a note on a few rows
             elif not (store.fault or np.isfinite(values[:1]).any()) and np.isnan(values).all():
                 column.role = Role.EMPTY
             table.columns.append(column)

@@ -29,6 +29,8 @@ class Layout:
         kinds: What each column holds.
         above: The lines before the data, which are ``start`` in number.
         beside: What the first rows hold in columns that are empty further down.
+        spare: The places of those columns.
+        has_fractions: Whether its numbers show which the decimal mark is.
     """
 
     delimiter: str
@@ -38,6 +40,8 @@ class Layout:
     kinds: list[Kind]
     above: list[str]
     beside: list[str]
+    spare: list[int]
+    has_fractions: bool
 
     @property
     def start(self) -> int:
@@ -97,7 +101,10 @@ def find_layout(lines: list[str], reading: Reading) -> Layout:
         if kind is Kind.NUMBER and is_number(cell)
     ]
     decimal = reading.decimal or _decimal(numbers)
-    return Layout(delimiter, decimal, names, units, kinds, lines[:first], beside)
+    has_fractions = bool(reading.decimal) or any(decimal in cell for cell in numbers)
+    return Layout(
+        delimiter, decimal, names, units, kinds, lines[:first], beside, spare, has_fractions
+    )
 
 
 def _separator(lines: list[str]) -> str | None:

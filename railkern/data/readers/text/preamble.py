@@ -23,9 +23,11 @@ _SETTING = re.compile(
 def apply_preamble(table: Table, layout: Layout, starts: dict[int, dict[str, str]]) -> None:
     """``starts`` has the repeated headers' values, by the row that follows each."""
     facts = list(_facts(layout))
-    table.fs = stated.rate_among(facts, table.notes, layout.decimal)
+    # Semicolons come with either decimal mark.
+    decimal = layout.decimal if layout.has_fractions or layout.delimiter != ";" else ""
+    table.fs = stated.rate_among(facts, table.notes, decimal)
     table.is_fs_rounded = not any(stated.is_rate_name(name) for name, _ in facts)
-    table.speed = stated.speed_among(facts, layout.decimal)
+    table.speed = stated.speed_among(facts, decimal)
     rows = {row[0]: row for line in layout.above if (row := split(line, layout.delimiter))}
     if "X0" in rows and "Delta_X" in rows:
         _apply_labview(table, rows)
