@@ -32,7 +32,7 @@ $(VENV)/.developing: $(VENV)/.tools $(BUILT_FROM)
 	touch $(VENV)/.installed $@
 
 test: setup
-	OMP_NUM_THREADS=1 $(PYTEST) -n auto --dist worksteal
+	OMP_NUM_THREADS=1 $(PYTEST) -n auto --dist worksteal $(SELECT)
 
 # What `test` leaves out: the slowest compilers and exporters, installs, and Triton's sweeps.
 test-rest: setup
